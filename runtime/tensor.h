@@ -12,7 +12,7 @@
 
 namespace partita::runtime {
 
-inline constexpr int kMostAxes = 16;
+inline constexpr int kMostAxes = 32;
 // Beyond any machine's memory, and so far below 2^63 that sums of sizes cannot overflow.
 inline constexpr int64_t kMostBytes = int64_t{1} << 46;
 

@@ -17,9 +17,10 @@ llvm::SmallVector<mlir::Value> unwrapAll(const Values& values) {
 
 mlir::Type checkedType(mlir::MLIRContext* context, const TensorType& type) {
   if (type.shape.size() > kMaxRank) {
-    fail(ErrorCode::kUnsupported, "a tensor has {} axes, and the limit is {}", type.shape.size(),
-         kMaxRank);
+    fail(ErrorCode::kUnsupported, "a tensor has {} axes, and an artifact holds at most {}",
+         type.shape.size(), kMaxRank);
   }
+  checkLimit(Limit::kRank, std::ssize(type.shape));
   const auto isNegative = [](const Dim& dim) { return dim.isStatic() && dim.value() < 0; };
   if (std::ranges::any_of(type.shape, isNegative)) {
     fail(ErrorCode::kInvalidFile, "the shape {} has a negative size", describe(type.shape));

@@ -22,7 +22,8 @@ class Block;
 class Graph;
 class Op;
 
-inline constexpr int kMaxRank = 16;
+// The most that the runtime holds. Limit::kRank applies below it.
+inline constexpr int kMaxRank = 32;
 
 struct TensorType {
   DType element;

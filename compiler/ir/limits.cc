@@ -16,13 +16,14 @@ struct Setting {
   const char* subject;
 };
 
-using Settings = std::array<Setting, 6>;
+using Settings = std::array<Setting, 7>;
 
 Settings readSettings() {
   Settings settings{{
       {"PARTITA_MAX_NODES", 1'000'000, "the number of nodes"},
       {"PARTITA_MAX_OPERATIONS", 10'000'000, "the number of operations that the nodes expand to"},
       {"PARTITA_MAX_NESTING", 32, "the depth of nested subgraphs"},
+      {"PARTITA_MAX_RANK", 16, "the number of axes in a tensor"},
       {"PARTITA_MAX_TENSOR_BYTES", int64_t{1} << 38, "the number of bytes in a tensor"},
       {"PARTITA_MAX_FOLDED_BYTES", int64_t{1} << 34,
        "the number of bytes computed while compiling"},

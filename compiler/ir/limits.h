@@ -10,6 +10,7 @@ enum class Limit : uint8_t {
   kNodes,
   kOperations,  // all that are ever built, so it also bounds what is unrolled or inlined
   kNesting,
+  kRank,
   kTensorBytes,
   kFoldedBytes,
   kImagePixels,

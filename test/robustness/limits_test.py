@@ -41,6 +41,10 @@ def filled(size):
     return f"() => (float[] y) <int64[1] s = {{{size}}}> {{ y = ConstantOfShape(s) }}"
 
 
+def of_rank(rank):
+    return f"(float{[1] * (rank - 2) + [2, 3]} x) => (float[] y) {{ y = Transpose(x) }}"
+
+
 FOLDED = "() => (float[] y) <float[4] c = {1, 2, 3, 4}> { s = Sin(c) y = Cos(s) }"
 
 
@@ -50,6 +54,7 @@ FOLDED = "() => (float[] y) <float[4] c = {1, 2, 3, 4}> { s = Sin(c) y = Cos(s) 
         ("PARTITA_MAX_NODES", chain(20), 19, 20),
         ("PARTITA_MAX_OPERATIONS", chain(20, "HardSwish"), 40, 4000),
         ("PARTITA_MAX_NESTING", nested_functions(40, 1), 39, 50),
+        ("PARTITA_MAX_RANK", of_rank(32), 31, 32),
         ("PARTITA_MAX_TENSOR_BYTES", filled(2**37), 2**39 - 1, 2**39),
         ("PARTITA_MAX_FOLDED_BYTES", FOLDED, 31, 32),
     ],
@@ -67,9 +72,10 @@ def test_a_variable_moves_its_limit(tmp_path, variable, graph, too_low, enough):
         (nested_functions(30, 2), "PARTITA_MAX_NODES"),
         (nested_functions(40, 1), "PARTITA_MAX_NESTING"),
         (filled(2**37), "PARTITA_MAX_TENSOR_BYTES"),
-        (f"(float{[1] * 17} x) => (float[] y) {{ y = Sin(x) }}", "the limit is 16"),
+        (of_rank(17), "PARTITA_MAX_RANK"),
+        (of_rank(33), "at most 32"),
     ],
-    ids=["a billion nodes", "nesting", "512 GiB", "rank"],
+    ids=["a billion nodes", "nesting", "512 GiB", "17 axes", "33 axes"],
 )
 def test_a_small_file_that_asks_for_too_much_is_refused(tmp_path, graph, cause):
     assert_refused(compiled(tmp_path, graph), cause)

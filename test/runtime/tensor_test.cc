@@ -10,7 +10,7 @@ TEST_CASE("An impossible shape or stride is refused") {
   CHECK_THROWS_WITH(create({2, -1}), ContainsSubstring("negative size"));
   CHECK_THROWS_WITH(create({int64_t{1} << 32, int64_t{1} << 32}),
                     ContainsSubstring("past the limit"));
-  CHECK_THROWS_WITH(create(Ints(17, 1)), ContainsSubstring("at most 16 axes"));
+  CHECK_THROWS_WITH(create(Ints(33, 1)), ContainsSubstring("at most 32 axes"));
   CHECK_THROWS_WITH(api::Tensor::borrow(PARTITA_FLOAT32, Ints{1}, nullptr),
                     ContainsSubstring("is null"));
   float element = 0;

@@ -15,7 +15,7 @@ namespace {
 
 using nb::dlpack::dtype_code;
 
-constexpr size_t kMostAxes = 16;
+constexpr size_t kMostAxes = 32;
 constexpr char kCapsule[] = "dltensor_versioned";
 constexpr char kOldCapsule[] = "dltensor";
 
