@@ -195,6 +195,8 @@ def test_style_transfer_trains_with_a_network_of_fixed_size():
     save_model("net.onnx", nodes, {"w": kernel}, "float[1, 3, 12, 12] x", "float[] y")
     options = ["--style=scenes/images/0.bmp", "--feature-network=net.onnx", "--input-size=16"]
     options += ["--width=2", "--batch-size=2", "--epochs=20", "--learning-rate=0.01"]
+    refusal = train("style-transfer", "no such folder", options[0], status=1).stderr
+    assert "--feature-network is required" in refusal
     assert "--feature-layer" in train("style-transfer", "scenes/images", *options, status=1).stderr
     result = train(
         "style-transfer",

@@ -17,7 +17,10 @@ class Pictures : public Dataset {
         fail(ErrorCode::kInvalidArgument, "two styles are named '{}'", file.stem().string());
       }
     }
-    if (named.empty()) fail(ErrorCode::kInvalidArgument, "--style is required");
+    for (const char* option : {"--style", "--feature-network"}) {
+      if (!arguments.has(option)) fail(ErrorCode::kInvalidArgument, "{} is required", option);
+    }
+    if (named.empty()) fail(ErrorCode::kInvalidArgument, "--style names no image");
     for (const auto& [name, file] : named) {
       arguments.add("--class-names", name);
       styles_.push_back(stretched(readImage(file), {height, width, 3}));
