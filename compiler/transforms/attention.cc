@@ -62,6 +62,18 @@ Op findProduct(Value scores, std::vector<Step>& steps, int stepsLeft = kMostStep
   return {};
 }
 
+// An operand of a product of the shape `from`, for the same product in the batches of `to`.
+Value regrouped(Value operand, const Shape& from, const Shape& to) {
+  const Shape before(from.begin(), from.end() - 2);
+  Shape batch(operand.shape().begin(), operand.shape().end() - 2);
+  batch.resize(before.size(), 1);
+  std::optional<Shape> shape =
+      operandShapeAfterReshape(batch, before, Shape(to.begin(), to.end() - 2));
+  if (!shape) return {};
+  shape->insert(shape->end(), {operand.dim(-2), operand.dim(-1)});
+  return reshaped(operand, *shape);
+}
+
 // The scores are scale * q k^T + bias, with the batch dimensions of `shape`.
 struct Scores {
   Shape shape;
@@ -78,7 +90,10 @@ bool takeStep(Scores& scores, const Step& step) {
     if (scores.bias) scores.bias = scores.bias * factor;
     return true;
   }
-  if (scores.bias && scores.shape != op.result().shape()) return false;
+  if (scores.bias && scores.shape != op.result().shape()) {
+    scores.bias = regrouped(scores.bias, scores.shape, op.result().shape());
+    if (!scores.bias) return false;
+  }
   scores.shape = op.result().shape();
   if (op.primitive() == Primitive::kSelect) {
     Values operands = op.operands();
@@ -119,18 +134,6 @@ bool mayBeInfinite(Value value, int stepsLeft = kMostSteps) {
   return std::ranges::any_of(op.operands(), [&](Value operand) {
     return isFloat(operand.element()) && mayBeInfinite(operand, stepsLeft - 1);
   });
-}
-
-// An operand of a product of the shape `from`, for the same product in the batches of `to`.
-Value regrouped(Value operand, const Shape& from, const Shape& to) {
-  const Shape before(from.begin(), from.end() - 2);
-  Shape batch(operand.shape().begin(), operand.shape().end() - 2);
-  batch.resize(before.size(), 1);
-  std::optional<Shape> shape =
-      operandShapeAfterReshape(batch, before, Shape(to.begin(), to.end() - 2));
-  if (!shape) return {};
-  shape->insert(shape->end(), {operand.dim(-2), operand.dim(-1)});
-  return reshaped(operand, *shape);
 }
 
 Value recoverAttention(Op op) {

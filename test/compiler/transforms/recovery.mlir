@@ -241,6 +241,21 @@ partita.graph (%q: float32[2, 2, 3, 4], %k: float32[2, 2, 5, 4], %v: float32[2, 
   partita.yield %9
 }
 
+// CHECK-LABEL: attention with a bias for each head and a mask for each window
+// CHECK-NOT: partita.matmul
+// CHECK: [[BIAS:%.*]] = partita.binary {{.*}} {function = add} : float32[1, 2, 2, 3, 5]
+// CHECK: partita.attention {{.*}}, [[BIAS]] {scale = 1
+partita.graph (%q: float32[6, 2, 3, 4], %k: float32[6, 2, 4, 5], %v: float32[6, 2, 5, 4], %bias: float32[1, 2, 3, 5], %mask: float32[1, 2, 1, 3, 5]) {
+  %0 = partita.matmul %q, %k : float32[6, 2, 3, 5]
+  %1 = partita.binary %0, %bias {function = add} : float32[6, 2, 3, 5]
+  %2 = partita.reshape %1 : float32[3, 2, 2, 3, 5]
+  %3 = partita.binary %2, %mask {function = add} : float32[3, 2, 2, 3, 5]
+  %4 = partita.reshape %3 : float32[6, 2, 3, 5]
+  %5 = partita.softmax %4 {axis = 3, log = 0} : float32[6, 2, 3, 5]
+  %6 = partita.matmul %5, %v : float32[6, 2, 3, 4]
+  partita.yield %6
+}
+
 // CHECK-LABEL: probabilities that are an output stay
 // CHECK-NOT: partita.attention
 // CHECK: partita.softmax
