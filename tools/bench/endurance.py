@@ -58,6 +58,13 @@ def growth_over_loads(path: Path, count: int, device: str | None = None) -> Hold
     return growth(lambda: load(path, device).run(inputs), count)
 
 
+def growth_over_models(path: Path, count: int, device: str | None = None) -> Holdings:
+    """Likewise in one context, since opening a GPU takes a large part of a second."""
+    context = partita.Context(threads=2, opencl_device=device)
+    inputs = inputs_for(partita.load(path, context=context))
+    return growth(lambda: partita.load(path, context=context).run(inputs), count)
+
+
 def idle_load(path: Path, seconds: float, device: str | None = None) -> float:
     """The share of a processor that is used while a worker that has run waits for more."""
     model = load(path, device)
@@ -75,11 +82,14 @@ def main() -> None:
     parser.add_argument("artifact", type=Path)
     parser.add_argument("--runs", type=int, default=1_000_000)
     parser.add_argument("--loads", type=int, default=10_000)
+    parser.add_argument("--contexts", type=int, default=10_000, help="loads, each in a new context")
     parser.add_argument("--opencl-device")
     arguments = parser.parse_args()
     path, device = arguments.artifact, arguments.opencl_device
     print(f"{arguments.runs} runs added", growth_over_runs(path, arguments.runs, device))
-    print(f"{arguments.loads} loads added", growth_over_loads(path, arguments.loads, device))
+    print(f"{arguments.loads} loads added", growth_over_models(path, arguments.loads, device))
+    contexts = arguments.contexts
+    print(f"{contexts} contexts added", growth_over_loads(path, contexts, device))
     print(f"an idle worker uses {idle_load(path, 1, device):.3%} of a processor")
 
 

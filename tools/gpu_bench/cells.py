@@ -29,12 +29,14 @@ class Cell:
         return folder / f"{self.network}-{self.batch}.npz"
 
 
+# Its batch is the size of both matrices.
+SQUARE_PRODUCT = Cell("square_product", "f32", 4096)
 CELLS = [
     Cell(network, precision, batch)
     for network in TUNED_FOR + HELD_OUT
     for precision in ("f32", "f16")
     for batch in BATCHES
-]
+] + [SQUARE_PRODUCT]
 
 
 def median_seconds(run: Callable[[], object]) -> float:

@@ -7,7 +7,7 @@ import onnxruntime
 import torch
 
 from tools.bench.torch_models import IMAGE_SHAPE, export, seeded_classifier
-from tools.gpu_bench.cells import Cell
+from tools.gpu_bench.cells import SQUARE_PRODUCT, Cell
 
 TOKENS = 128
 
@@ -28,6 +28,9 @@ class Bert(torch.nn.Module):
 def seeded_network(name: str) -> torch.nn.Module:
     if name == "bert_base":
         return Bert().eval()
+    if name == SQUARE_PRODUCT.network:
+        torch.manual_seed(0)
+        return torch.nn.Linear(SQUARE_PRODUCT.batch, SQUARE_PRODUCT.batch, bias=False)
     network = seeded_classifier(name)
     if name == "vit_b_16":
         # Its last layer starts at zero, and any engine would match any other.
@@ -39,7 +42,8 @@ def seeded_input(name: str, batch: int) -> torch.Tensor:
     generator = torch.Generator().manual_seed(batch)
     if name == "bert_base":
         return torch.randint(1000, 30000, (batch, TOKENS), generator=generator)
-    return torch.randn(batch, *IMAGE_SHAPE, generator=generator)
+    shape = (SQUARE_PRODUCT.batch,) if name == SQUARE_PRODUCT.network else IMAGE_SHAPE
+    return torch.randn(batch, *shape, generator=generator)
 
 
 def write_model(cell: Cell, folder: Path) -> None:

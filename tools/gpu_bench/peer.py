@@ -48,7 +48,7 @@ class Peer:
             network = fuse(network)
         network = network.to("cuda", dtype)
         self.eager = [(network, given.to(dtype) if given.is_floating_point() else given)]
-        if given.is_floating_point():
+        if given.dim() == 4:
             layout = torch.channels_last
             last = copy.deepcopy(network).to(memory_format=layout)
             self.eager.append((last, given.to(dtype, memory_format=layout)))

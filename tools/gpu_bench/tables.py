@@ -3,7 +3,7 @@
 import statistics
 from typing import Any
 
-from tools.gpu_bench.cells import CELLS, HELD_OUT, TUNED_FOR, Cell
+from tools.gpu_bench.cells import CELLS, HELD_OUT, SQUARE_PRODUCT, TUNED_FOR, Cell
 
 Figures = dict[str, Any]
 
@@ -73,6 +73,22 @@ def summary(title: str, ratios: list[float | None]) -> list[str]:
     return [f"{title}: geometric-mean speed-up {mean:.2f}, least {min(known):.2f}."]
 
 
+def square_product(engines: Figures, gpu: Figures) -> list[str]:
+    size, lines = SQUARE_PRODUCT.batch, []
+    for title, name, key in [
+        ("Portable tier", "portable", "resident"),
+        ("Matrix units", "partita", "resident"),
+        ("PyTorch", "peer", "graph"),
+    ]:
+        if key in (figures := engines.get(name, {})):
+            rate = 2 * size**3 / figures[key] / 1e6
+            lines.append(
+                f"{title}, two {size} x {size} float32 matrices: {milliseconds(figures, key)}, "
+                f"{rate / 1e6:.1f} TFLOP/s, {rate / gpu['float32_ops_per_us']:.0%} of the peak."
+            )
+    return lines
+
+
 def tables(results: Figures) -> str:
     lines = [f"{results['gpu']['name']}, PyTorch {results['torch']}. Times are in milliseconds."]
     for networks in (TUNED_FOR, HELD_OUT):
@@ -89,4 +105,5 @@ def tables(results: Figures) -> str:
         lines += summary("All cells", [speed_up(engines, "partita") for engines in cells.values()])
         float32 = [engines for cell, engines in cells.items() if cell.precision == "f32"]
         lines += summary("Portable tier, float32", [speed_up(e, "portable") for e in float32])
+    lines += square_product(results["cells"].get(str(SQUARE_PRODUCT), {}), results["gpu"])
     return "\n".join(lines)
