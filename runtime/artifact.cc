@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/lfs_pointer.h"
+#include "base/rounding.h"
 #include "runtime/checksum.h"
 #include "runtime/table_check.h"
 #include "schemas/artifact_header.h"
@@ -73,7 +74,7 @@ Artifact::Artifact(SharedBytes file) : file_(std::move(file)) {
   const auto isInside = [end](const format::Blob& blob) {
     return blob.offset() >= kPageBytes && blob.size() >= 0 && blob.size() <= end - blob.offset();
   };
-  if (table_->checksums()->size() != (segments_.size() + kSegmentBytes - 1) / kSegmentBytes ||
+  if (table_->checksums()->size() != divideUp(segments_.size(), kSegmentBytes) ||
       !std::ranges::all_of(spanOf(table_->blobs()), isInside)) {
     damaged("its table does not describe its segments");
   }

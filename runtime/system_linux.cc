@@ -17,6 +17,7 @@
 #include <thread>
 
 #include "base/error.h"
+#include "base/rounding.h"
 #include "runtime/system.h"
 
 namespace partita::runtime {
@@ -163,7 +164,7 @@ int usableProcessors() {
                       ? CPU_COUNT(&allowed)
                       : std::thread::hardware_concurrency();
   const auto limit = [&count](int64_t quota, int64_t period) {
-    if (quota > 0 && period > 0) count = std::min(count, (quota + period - 1) / period);
+    if (quota > 0 && period > 0) count = std::min(count, divideUp(quota, period));
   };
   for (const std::string& group : controlGroups("")) {
     const std::string text = readSmallFile(group + "/cpu.max");

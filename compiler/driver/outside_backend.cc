@@ -10,6 +10,7 @@
 #include <filesystem>
 
 #include "base/error.h"
+#include "base/rounding.h"
 #include "compiler/ir/operation_count.h"
 #include "compiler/view/operation_writer.h"
 #include "partita/backend.h"
@@ -105,7 +106,7 @@ class StepWriter : public PartitaStepWriter {
 
   int32_t append(const void* bytes, size_t size) {
     constexpr size_t kAlignment = 64;
-    const size_t offset = (module_.size() + kAlignment - 1) / kAlignment * kAlignment;
+    const size_t offset = roundUp(module_.size(), kAlignment);
     module_.resize(offset + size);
     std::memcpy(module_.data() + offset, bytes, size);
     return static_cast<int32_t>(offset);

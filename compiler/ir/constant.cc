@@ -16,14 +16,12 @@ namespace {
 // Constants up to this size are identified by their content.
 constexpr int64_t kSmallBytes = 512;
 
-std::string describeInts(const Ints& shape) { return describe(Shape(shape.begin(), shape.end())); }
-
 int64_t checkedCount(const Ints& shape) {
   constexpr int64_t kMostElements = int64_t{1} << 56;
   int64_t count = 1;
   for (const int64_t size : shape) {
     if (size < 0 || __builtin_mul_overflow(count, size, &count) || count > kMostElements) {
-      fail(ErrorCode::kInvalidFile, "no tensor can have the shape {}", describeInts(shape));
+      fail(ErrorCode::kInvalidFile, "no tensor can have the shape {}", describe(shape));
     }
   }
   return count;
@@ -75,7 +73,7 @@ Constant Constant::view(DType element, Ints shape, std::span<const std::byte> by
   const int64_t needed = (checkedCount(shape) * bits + 7) / 8;
   if (std::ssize(bytes) != needed) {
     fail(ErrorCode::kInvalidFile, "a {} tensor of shape {} takes {} bytes, but its data has {}",
-         element, describeInts(shape), needed, bytes.size());
+         element, describe(shape), needed, bytes.size());
   }
   storage.bytes_ = bytes;
   storage.owner_ = std::move(owner);
@@ -180,7 +178,7 @@ Constant Constant::sliced(const Ints& starts, const Ints& steps, const Ints& siz
     const int64_t last = (Dim(sizes[axis] - 1) * step + starts.at(axis)).value();
     if (std::min(starts[axis], last) < 0 || std::max(starts[axis], last) >= shape_[axis]) {
       fail(ErrorCode::kInvalidFile, "positions {} to {} lie outside axis {} of the shape {}",
-           starts[axis], last, axis, describeInts(shape_));
+           starts[axis], last, axis, describe(shape_));
     }
     offset += starts[axis] * strides[axis];
     strides[axis] *= step;
@@ -190,8 +188,7 @@ Constant Constant::sliced(const Ints& starts, const Ints& steps, const Ints& siz
 
 Constant Constant::reshaped(Ints shape) const {
   if (checkedCount(shape) != count()) {
-    fail(ErrorCode::kInvalidFile, "cannot reshape {} to {}", describeInts(shape_),
-         describeInts(shape));
+    fail(ErrorCode::kInvalidFile, "cannot reshape {} to {}", describe(shape_), describe(shape));
   }
   std::optional<Ints> strides = count() > 0 ? stridesFor(shape, shape_, strides_) : std::nullopt;
   if (!strides) return fromBytes(element_, std::move(shape), toBytes());

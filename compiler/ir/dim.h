@@ -118,6 +118,9 @@ bool isStatic(std::span<const Dim> dims);
 Ints staticValues(std::span<const Dim> dims);
 // Such as "batch x 3 x 224", or "scalar".
 std::string describe(std::span<const Dim> shape);
+inline std::string describe(const Ints& shape) {
+  return describe(Shape(shape.begin(), shape.end()));
+}
 
 }  // namespace partita
 

@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "base/error.h"
+#include "base/rounding.h"
 #include "compiler/driver/files.h"
 #include "compiler/partition/parse_json.h"
 
@@ -99,7 +100,7 @@ void writeSafetensors(const std::string& path, const TensorFile& file) {
     end += tensor.denseBytes();
   }
   std::string text = dump(header, -1);
-  text.resize((text.size() + kLengthBytes - 1) / kLengthBytes * kLengthBytes, ' ');
+  text.resize(roundUp(text.size(), kLengthBytes), ' ');
   const uint64_t length = text.size();
   std::string bytes = std::string(reinterpret_cast<const char*>(&length), kLengthBytes) + text;
   for (const auto& [name, tensor] : file.tensors) {

@@ -11,12 +11,10 @@
 namespace partita::training {
 namespace {
 
-std::string describeInts(const Ints& shape) { return describe(Shape(shape.begin(), shape.end())); }
-
 std::string listOf(const std::vector<Weight>& declared) {
   std::string lines = "the weights are:";
   for (const Weight& weight : declared) {
-    lines += fmt::format("\n  {} ({})", weight.name, describeInts(weight.shape));
+    lines += fmt::format("\n  {} ({})", weight.name, describe(weight.shape));
   }
   return lines;
 }
@@ -40,7 +38,7 @@ void checkWeights(const std::vector<Weight>& declared, const Weights& given) {
     }
     if (value.shape() != weight->shape) {
       fail(ErrorCode::kInvalidArgument, "weight '{}' has shape {}, but should have {}; {}", name,
-           describeInts(value.shape()), describeInts(weight->shape), listOf(declared));
+           describe(value.shape()), describe(weight->shape), listOf(declared));
     }
     if (!isFloat(value.element())) {
       fail(ErrorCode::kInvalidArgument, "weight '{}' is {}, but should be of a float type", name,

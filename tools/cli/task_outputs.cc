@@ -23,8 +23,16 @@ std::vector<std::string> TaskOutputs::labelsFor(const std::string& output,
 
 bool TaskOutputs::shows(const std::string& output) const {
   if (output == "class_names") return !classNames_.empty();
-  return (output == "boxes" || output == "scores" || output == "classes") &&
-         !detectionsText().empty();
+  return (output == "boxes" || output == "scores" || output == "classes") && hasDetections();
+}
+
+bool TaskOutputs::hasDetections() const {
+  const auto countOf = [&](const char* name) {
+    return outputs_.contains(name) ? outputs_.at(name).count() : 0;
+  };
+  const int64_t scores = countOf("scores");
+  return !classNames_.empty() && scores > 0 && countOf("classes") == scores &&
+         countOf("boxes") == 4 * scores;
 }
 
 std::string TaskOutputs::text() const {
@@ -34,16 +42,10 @@ std::string TaskOutputs::text() const {
 }
 
 std::string TaskOutputs::detectionsText() const {
-  const auto numbersOf = [&](const char* name) {
-    return outputs_.contains(name) ? outputs_.at(name).toReals() : std::vector<double>();
-  };
-  if (classNames_.empty()) return "";
-  const std::vector<double> boxes = numbersOf("boxes");
-  const std::vector<double> scores = numbersOf("scores");
-  const std::vector<double> classes = numbersOf("classes");
-  if (scores.empty() || scores.size() != classes.size() || boxes.size() != 4 * scores.size()) {
-    return "";
-  }
+  if (!hasDetections()) return "";
+  const std::vector<double> boxes = outputs_.at("boxes").toReals();
+  const std::vector<double> scores = outputs_.at("scores").toReals();
+  const std::vector<double> classes = outputs_.at("classes").toReals();
   std::vector<std::vector<std::string>> table{{"object", "score", "left, top, right, bottom"}};
   for (size_t i = 0; i < classes.size(); ++i) {
     if (!(classes[i] >= 0 && classes[i] < static_cast<double>(classNames_.size()))) continue;

@@ -23,6 +23,7 @@ class TaskOutputs {
   std::string text() const;
 
  private:
+  bool hasDetections() const;
   std::string detectionsText() const;
 
   std::map<std::string, Constant> outputs_;

@@ -4,6 +4,8 @@
 #include <bit>
 #include <cstring>
 
+#include "base/rounding.h"
+
 namespace partita::gpu_acc {
 namespace {
 
@@ -91,7 +93,7 @@ void Queue::checkOrDrain(cl_int status, std::string_view action) {
 }
 
 std::byte* Queue::stage(int64_t size) {
-  size = (size + kStagingAlignment - 1) / kStagingAlignment * kStagingAlignment;
+  size = roundUp(size, kStagingAlignment);
   if (stagingUsed_ + size > stagingSize_) {
     const auto wanted = static_cast<int64_t>(std::bit_ceil<uint64_t>(stagingUsed_ + size));
     finish();

@@ -7,6 +7,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "base/rounding.h"
 #include "compiler/partition/wording.h"
 #include "compiler/tasks/settings.h"
 #include "tools/cli/command.h"
@@ -22,8 +23,6 @@ constexpr int64_t kFewestEpochs = 10;
 // Short epochs are validated and saved in groups, so that there are about this many.
 constexpr int64_t kReports = 20;
 
-int64_t dividedUp(int64_t a, int64_t b) { return (a + b - 1) / b; }
-
 // It rises over the first twentieth of the course, and falls along a cosine.
 double shareOfRate(double progress) {
   return std::min(20 * progress, 1.0) * (1 + std::cos(std::numbers::pi * progress)) / 2;
@@ -36,9 +35,9 @@ class Course {
         trainer_(task.trainer()),
         data_(data),
         batchSize_(task.batchSize()),
-        steps_(dividedUp(std::ssize(data), batchSize_)),
+        steps_(divideUp(std::ssize(data), batchSize_)),
         epochs_(tasks::positiveCount(arguments, "--epochs",
-                                     std::max(dividedUp(usualSteps, steps_), kFewestEpochs))),
+                                     std::max(divideUp(usualSteps, steps_), kFewestEpochs))),
         seed_(arguments.count("--seed", 0)),
         rate_(trainer_.learningRate()),
         checkpoint_(arguments.text("--checkpoint", arguments.text("--output") + ".checkpoint")),
@@ -67,7 +66,7 @@ class Course {
     while (finished_ < epochs_) {
       const double loss = runEpoch();
       ++finished_;
-      const bool isDue = finished_ % dividedUp(epochs_, kReports) == 0 || finished_ == epochs_;
+      const bool isDue = finished_ % divideUp(epochs_, kReports) == 0 || finished_ == epochs_;
       if (!isDue && Clock::now() - lastSaved_ < 60s) continue;
       task_.saveCheckpoint(checkpoint_,
                            {{"epoch", std::to_string(finished_)}, {"classes", classes_}});

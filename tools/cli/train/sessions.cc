@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/rounding.h"
 #include "compiler/partition/wording.h"
 #include "compiler/tasks/settings.h"
 #include "tools/cli/command.h"
@@ -115,7 +116,7 @@ class Sessions : public Dataset {
                                    [&](const std::string& root) { return read(root, arguments); });
     for (size_t i = 0; i < sessions_.training.size(); ++i) {
       const int64_t windows = std::ssize(sessions_.training[i].labels) / window_;
-      sessionOf_.insert(sessionOf_.end(), (windows + length_ - 1) / length_, i);
+      sessionOf_.insert(sessionOf_.end(), divideUp(windows, length_), i);
     }
     fmt::print(stderr, "features: {}\n", printable(fmt::to_string(fmt::join(features_, ", "))));
     arguments.add("--features", std::to_string(features_.size()));

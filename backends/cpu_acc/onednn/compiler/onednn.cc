@@ -4,6 +4,7 @@
 
 #include "backends/cpu_acc/onednn/compiler/chain.h"
 #include "backends/cpu_acc/onednn/compiler/pieces.h"
+#include "base/rounding.h"
 
 namespace partita::onednn {
 namespace {
@@ -103,7 +104,7 @@ class SharedModule : public ModuleCompiler {
     builder.FinishSizePrefixed(schema::CreateModuleDirect(builder, &kernels));
     const auto table = std::as_bytes(std::span(builder.GetBufferPointer(), builder.GetSize()));
     std::vector<std::byte> bytes(table.begin(), table.end());
-    bytes.resize((bytes.size() + kPageBytes - 1) / kPageBytes * kPageBytes);
+    bytes.resize(roundUp(bytes.size(), kPageBytes));
     bytes.insert(bytes.end(), generated.bytes.begin(), generated.bytes.end());
     return {"onednn", std::move(bytes)};
   }

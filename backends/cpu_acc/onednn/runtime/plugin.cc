@@ -4,6 +4,7 @@
 
 #include "backends/cpu_acc/onednn/runtime/runner.h"
 #include "backends/cpu_acc/runtime/generated_steps.h"
+#include "base/rounding.h"
 #include "runtime/plugin_boundary.h"
 
 namespace partita::onednn {
@@ -18,7 +19,7 @@ struct Module {
       : library(whole), generatedSource{whole, &whole} {
     const size_t table =
         flatbuffers::GetSizePrefixedBufferLength(static_cast<const uint8_t*>(whole.bytes));
-    const size_t start = std::min(whole.size, (table + kPageBytes - 1) / kPageBytes * kPageBytes);
+    const size_t start = std::min(whole.size, roundUp(table, kPageBytes));
     generatedSource.bytes = static_cast<const std::byte*>(whole.bytes) + start;
     generatedSource.size -= start;
     generatedSource.release_pages = [](const PartitaModuleSource* self, const void* pages,
