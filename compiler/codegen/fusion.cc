@@ -10,14 +10,24 @@ namespace {
 // These bound a kernel's size, since an epilogue is repeated for each register of a tile.
 constexpr size_t kLongestEpilogue = 24;
 constexpr int64_t kLargestExpression = 64;
+// Of a concat that one kernel reads. OpenCL promises a kernel room for only 64 buffers.
+constexpr int kMostComputedParts = 16;
+constexpr int kMostStoredParts = 48;
+// Where launches are saved: the elements of a small value, and how often one may be computed.
+constexpr int64_t kLargestSmallValue = 1 << 14;
+constexpr double kMostRecomputations = 1 << 21;
 
 bool isFloatDepthwise(Op op) {
-  return op.primitive() == Primitive::kConv && isFloat(op.result().element()) &&
-         op.operand(1).dim(-2) == 1 && op.result().dim(-1) == op.integer("groups");
+  return isDepthwise(op) && isFloat(op.result().element()) &&
+         op.result().dim(-1) == op.integer("groups");
 }
 
 bool isDecoding(Op op) {
   return op.primitive() == Primitive::kDequantize || op.primitive() == Primitive::kCast;
+}
+
+bool isPlainArithmetic(Op op) {
+  return op.is(Binary::kAdd) || op.is(Binary::kSub) || op.is(Binary::kMul);
 }
 
 double typicalCount(Value value) {
@@ -44,7 +54,7 @@ class Fuser {
 
   Fusion run() {
     for (const Op op : ops_) {
-      if (policy_.inlinesDepthwise && isFloatDepthwise(op)) offerToReader(op);
+      if (policy_.computesInReader && isFloatDepthwise(op)) offerToReader(op);
     }
     // Backwards, so that where two roots meet, the one that runs later takes over.
     for (auto op = ops_.rbegin(); op != ops_.rend(); ++op) {
@@ -53,7 +63,8 @@ class Fuser {
     for (const Op op : ops_) {
       if (isRoot(op)) limitPrologues(op);
       if (inlinedDepthwise_.contains(op) && isInlined(op.operand(0))) stored_.insert(op.operand(0));
-      if (op.primitive() == Primitive::kConcat && !isSmall(op)) stored_.insert(op.result());
+      if (isWrittenInParts(op) && isMostlyCopies(op)) chosenAmongParts_.insert(op);
+      if (isWrittenInParts(op)) stored_.insert(op.result());
     }
     storeWhatWouldBeRepeated();
     storeWhatIsTooLong();
@@ -71,14 +82,29 @@ class Fuser {
     const Op op = value.producer();
     return contains(op) && !stored_.contains(value) && !rootOf_.contains(op);
   }
-  bool isSmall(Op concat) const {
-    constexpr int kMostParts = 16;
-    const Dim count = concat.result().type().count();
-    return count.bounds().max <= policy_.largestInlinedConcat &&
-           concat.operandCount() <= kMostParts;
+  bool isSmall(Value value) const {
+    return policy_.savesLaunches && value.type().count().bounds().max <= kLargestSmallValue;
   }
   bool isWrittenInParts(Op op) const {
-    return op.primitive() == Primitive::kConcat && !isSmall(op);
+    if (op.primitive() != Primitive::kConcat || chosenAmongParts_.contains(op)) return false;
+    return op.operandCount() > kMostComputedParts || !isSmall(op.result());
+  }
+
+  // Whether its parts would need kernels of their own, and no vector would straddle two of them.
+  bool isMostlyCopies(Op concat) {
+    constexpr int kLongestVector = 8;
+    if (!policy_.savesLaunches || concat.operandCount() > kMostStoredParts) return false;
+    const int64_t axis = concat.integer("axis");
+    int copies = 0;
+    for (const Value part : concat.operands()) {
+      const Dim run = product(std::span(part.shape()).subspan(axis));
+      if (run.knownDivisor() % kLongestVector != 0) return false;
+      if (isInlined(part) && concat.operandCount() > kMostComputedParts) return false;
+      const bool isMadeInPlace =
+          rootOf_.contains(part.producer()) && users_[part].size() == 1 && !outputs_.contains(part);
+      copies += isMadeInPlace ? 0 : 1;
+    }
+    return copies >= 2 && 2 * copies >= concat.operandCount();
   }
 
   bool staysOutOf(Op root, Op op) const {
@@ -104,7 +130,7 @@ class Fuser {
       }
       const bool isOnlyFirst =
           user.operand(0) == value && std::ranges::count(user.operands(), value) == 1;
-      if (isRoot(user) && isOnlyFirst && policy_.inlinesDepthwise(depthwise, user)) {
+      if (isRoot(user) && isOnlyFirst && policy_.computesInReader(depthwise, user)) {
         inlinedDepthwise_.insert(depthwise);
         afterDepthwise_.insert(value);
       }
@@ -184,6 +210,20 @@ class Fuser {
 
   // ---- What else is stored ----
 
+  bool isComputedByReader(Value value, Op root) {
+    const Op binary = value.producedBy(Primitive::kBinary);
+    if (!policy_.computesInReader || !binary || !isInlined(value) || !isFloat(value.element()) ||
+        !isPlainArithmetic(binary) || users_[value].size() != 1) {
+      return false;
+    }
+    for (Value operand : binary.operands()) {
+      while (isInlined(operand) && operand.producedBy(Primitive::kReshape))
+        operand = operand.producer().operand(0);
+      if (isInlined(operand)) return false;
+    }
+    return policy_.computesInReader(binary, root);
+  }
+
   void limitPrologues(Op root) {
     for (int index = 0; index < root.operandCount(); ++index) {
       const Prologue allowed = policy_.prologue(root, index);
@@ -193,6 +233,7 @@ class Fuser {
         if (staysOutOf(root, view.producer())) stored_.insert(view);
       }
       if (allowed == Prologue::kAny || afterDepthwise_.contains(value)) continue;
+      if (index == 0 && isComputedByReader(value, root)) continue;
       while (isInlined(value) && (isView(value.producer()) || (allowed == Prologue::kDecoding &&
                                                                isDecoding(value.producer())))) {
         value = value.producer().operand(0);
@@ -206,14 +247,18 @@ class Fuser {
     Op kernel;
     int path = 0;  // equal numbers mean equal positions, so that one computation serves both
     bool isRepeated = false;
+    double count = 0;  // infinite where it is not known
   };
 
   Reading readingBy(Op user, Value value) {
+    const double count =
+        isRoot(user) || !isStatic(user.result().shape()) ? INFINITY : typicalCount(user.result());
     if (const auto root = rootOf_.find(user); root != rootOf_.end()) {
       const bool broadcasts = !isRoot(user) && typicalCount(user.result()) > typicalCount(value);
-      return {root->second, isRoot(user) ? ++paths_ : 0, broadcasts};
+      return {root->second, isRoot(user) ? ++paths_ : 0, broadcasts, count};
     }
-    Reading reading = stored_.contains(user.result()) ? Reading{user} : readings_[user];
+    Reading reading =
+        stored_.contains(user.result()) ? Reading{user, 0, false, count} : readings_[user];
     if (!isElementwise(user.primitive())) reading.path = ++paths_;
     const bool onlyAddsElements =
         user.primitive() == Primitive::kConcat || user.primitive() == Primitive::kPad;
@@ -226,7 +271,25 @@ class Fuser {
     return isView(op) || op.primitive() == Primitive::kPad || (isDecoding(op) && !narrows);
   }
 
+  // The small values that take only a few plain operations to compute from memory, and how many.
+  std::unordered_map<Value, int> findPlainValues() const {
+    constexpr int kMostOperations = 6;
+    std::unordered_map<Value, int> plain;
+    for (const Op op : ops_) {
+      const bool isPlain = isPlainArithmetic(op) || op.primitive() == Primitive::kCast;
+      if (!isInlined(op.result()) || !isSmall(op.result()) || !(isPlain || isView(op))) continue;
+      int count = isPlain ? 1 : 0;
+      for (const Value operand : op.operands()) {
+        if (isInlined(operand))
+          count += plain.contains(operand) ? plain[operand] : kMostOperations + 1;
+      }
+      if (count <= kMostOperations) plain[op.result()] = count;
+    }
+    return plain;
+  }
+
   void storeWhatWouldBeRepeated() {
+    const std::unordered_map<Value, int> plain = findPlainValues();
     for (auto next = ops_.rbegin(); next != ops_.rend(); ++next) {
       const Op op = *next;
       const Value value = op.result();
@@ -234,11 +297,13 @@ class Fuser {
       std::optional<Reading> all;
       for (const Op user : users_[value]) {
         const Reading one = readingBy(user, value);
-        if (!all) all = one;
+        if (!all) all = Reading{one.kernel, one.path};
+        all->count += one.count;
         all->isRepeated |= one.isRepeated || one.kernel != all->kernel || one.path != all->path;
       }
       readings_[op] = all.value_or(Reading());
-      if (readings_[op].isRepeated && !isCheap(op)) stored_.insert(value);
+      const bool isAffordable = plain.contains(value) && readings_[op].count <= kMostRecomputations;
+      if (readings_[op].isRepeated && !isCheap(op) && !isAffordable) stored_.insert(value);
     }
   }
 
@@ -373,6 +438,7 @@ class Fuser {
   const std::unordered_set<Value> outputs_;
   std::unordered_set<Value> stored_;
   std::unordered_set<Op> inlinedDepthwise_;
+  std::unordered_set<Op> chosenAmongParts_;   // concats that are not small
   std::unordered_set<Value> afterDepthwise_;  // the operands by which roots read those
   std::unordered_map<Op, size_t> order_;
   std::unordered_map<Value, std::vector<Op>> users_;

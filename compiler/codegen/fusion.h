@@ -48,14 +48,15 @@ enum class Prologue : uint8_t {
 
 struct FusionPolicy {
   std::function<Prologue(Op root, int operand)> prologue;
-  // A concat of at most this many elements is read by choosing among its parts, in one kernel. The
-  // parts of a larger one are each written into place.
-  int64_t largestInlinedConcat = 0;
+  // For a device on which a kernel costs microseconds to start. A concat that is small, or mostly
+  // copies, is then read by choosing among its parts, and a small value is cheaply computed again.
+  bool savesLaunches = false;
   // Whether a transpose is to stay out of the kernels of convolutions and pools. May be null.
   bool (*standsAlone)(Op op) = nullptr;
-  // Whether a depthwise conv of floats is computed by the one root that takes it as its first
-  // operand, with at most a bias, an activation and reshapes between. May be empty.
-  std::function<bool(Op depthwise, Op reader)> inlinesDepthwise;
+  // Whether the one root that takes a float as its first operand computes it too. `producer` is a
+  // binary operation on stored values, or a depthwise conv, with at most a bias, an activation and
+  // reshapes after it. May be empty.
+  std::function<bool(Op producer, Op reader)> computesInReader;
 };
 
 struct Fusion {
@@ -70,6 +71,8 @@ struct Fusion {
 
 Fusion fuse(const Partition& partition, const FusionPolicy& policy);
 
+// A conv with several groups, each of one input channel.
+bool isDepthwise(Op op);
 // A step with the group's label, operations and arithmetic.
 Step stepFor(const Group& group);
 // What the group reads and writes at typical sizes, counting each element once.

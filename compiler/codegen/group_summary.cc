@@ -11,8 +11,7 @@ std::string wordFor(Op op) {
     case Primitive::kBinary: return std::string(op.text("function"));
     case Primitive::kConv: {
       const std::span weights = op.operand(1).shape();
-      const bool isDepthwise = op.integer("groups") > 1 && op.operand(1).dim(-2) == 1;
-      return fmt::format("{} {}", isDepthwise ? "depthwise" : "conv",
+      return fmt::format("{} {}", isDepthwise(op) ? "depthwise" : "conv",
                          describe(weights.first(weights.size() - 2)));
     }
     case Primitive::kPool:
@@ -55,6 +54,11 @@ int64_t elementsRead(const Group& group, Value input) {
 }
 
 }  // namespace
+
+bool isDepthwise(Op op) {
+  return op.primitive() == Primitive::kConv && op.integer("groups") > 1 &&
+         op.operand(1).dim(-2) == 1;
+}
 
 Step stepFor(const Group& group) {
   Step step{.label = labelOf(group), .ops = group.ops};

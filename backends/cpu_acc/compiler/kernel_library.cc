@@ -9,6 +9,7 @@
 #include "backends/cpu_acc/compiler/native/mlir_text.h"
 #include "backends/cpu_acc/module_generated.h"
 #include "base/error.h"
+#include "base/rounding.h"
 
 namespace partita::cpu_acc {
 namespace {
@@ -108,7 +109,7 @@ std::vector<std::byte> KernelLibrary::finish() const {
     std::vector<format::Kernel> kernels;
     for (const Batch& batch : batches) {
       if (batch.set != set) continue;
-      code.resize((code.size() + kPageBytes - 1) / kPageBytes * kPageBytes);
+      code.resize(roundUp(code.size(), kPageBytes));
       for (size_t i = batch.first; i < batch.end; ++i) {
         const KernelSource& source = entries_[i].sources[set];
         kernels.emplace_back(code.size() + batch.code.entries.at(nameOfKernel(i)), source.tasks,

@@ -12,9 +12,6 @@ namespace {
 
 // Of a launch's cost, the part for which the device too is idle.
 constexpr double kIdleShareOfLaunch = 0.3;
-constexpr double kShareOfBandwidth = 0.85;
-// Beyond this a concat's parts are worth a launch each, since each can be its producer's epilogue.
-constexpr int64_t kLargestInlinedConcat = 1 << 14;
 
 Prologue prologueOf(Op root, int /*operand*/) {
   // A window or a tile reads each element many times.
@@ -27,9 +24,9 @@ Prologue prologueOf(Op root, int /*operand*/) {
 
 Fusion fuseForGpu(const Partition& partition, const GpuProfile& gpu) {
   return fuse(partition, {.prologue = prologueOf,
-                          .largestInlinedConcat = kLargestInlinedConcat,
-                          .inlinesDepthwise = [&](Op depthwise, Op reader) {
-                            return isWorthComputingInProduct(depthwise, reader, gpu);
+                          .savesLaunches = true,
+                          .computesInReader = [&](Op producer, Op reader) {
+                            return isWorthComputingInProduct(producer, reader, gpu);
                           }});
 }
 
@@ -100,10 +97,9 @@ class GpuAcc : public Backend {
     for (const Group& group : fuseForGpu(partition, gpu_).groups) {
       for (const PlannedKernel& kernel : planKernels(group, gpu_)) {
         if (kernel.workGroups.typical() == 0) continue;
-        const double moving =
-            static_cast<double>(kernel.traffic) / (kShareOfBandwidth * gpu_.bandwidth);
-        const double running = std::max(kernel.computeMicroseconds, moving) +
-                               kIdleShareOfLaunch * gpu_.launchMicroseconds;
+        const double running =
+            runningMicroseconds(kernel.computeMicroseconds, kernel.traffic, gpu_) +
+            kIdleShareOfLaunch * gpu_.launchMicroseconds;
         finished = std::max(launched, finished) + running;
         launched += gpu_.launchMicroseconds;
       }

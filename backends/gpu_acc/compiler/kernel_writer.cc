@@ -148,7 +148,7 @@ void KernelWriter::addStager(const std::string& name, const Parameters& paramete
 }
 
 void KernelWriter::addCopier(
-    const std::string& name, const Parameters& parameters,
+    const std::string& name, const Parameters& parameters, bool isCached,
     const std::function<ChunkCopy(GroupAccess&, const Position&)>& locate) {
   int64_t buffer = 0;
   const PrintedFunction printed =
@@ -162,8 +162,8 @@ void KernelWriter::addCopier(
         return concatenate(parts);
       });
   addFunction(name, parameters, "local uint4* to",
-              fmt::format("{}  startCopy{}(to, b{} + {});\n", printed.statements,
-                          printed.resultLanes.size() > 2 ? "OrFill" : "", buffer,
+              fmt::format("{}  startCopy{}({}, to, b{} + {});\n", printed.statements,
+                          printed.resultLanes.size() > 2 ? "OrFill" : "", isCached, buffer,
                           fmt::join(printed.resultLanes, ", ")));
 }
 

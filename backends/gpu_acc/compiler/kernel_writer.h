@@ -64,7 +64,7 @@ class KernelWriter {
   // Fills a chunk of local memory with the 16 bytes read.
   void addStager(const std::string& name, const Parameters& parameters, const Reader& read);
   // Starts to copy one.
-  void addCopier(const std::string& name, const Parameters& parameters,
+  void addCopier(const std::string& name, const Parameters& parameters, bool isCached,
                  const std::function<ChunkCopy(GroupAccess&, const Position&)>& locate);
 
   void include(std::string_view templateText) { templates_ += templateText; }

@@ -3,6 +3,7 @@
 #include "backends/gpu_acc/compiler/runs.h"
 #include "backends/gpu_acc/compiler/sides.h"
 #include "backends/gpu_acc/compiler/templates.h"
+#include "base/rounding.h"
 #include "compiler/codegen/element_types.h"
 
 namespace partita::gpu_acc {
@@ -10,10 +11,6 @@ namespace {
 
 // A work-item keeps its share of a query's result in registers.
 constexpr int64_t kDeepestFusedHead = 128;
-
-int64_t roundedUp(int64_t size, int64_t multiple) {
-  return (size + multiple - 1) / multiple * multiple;
-}
 
 struct Attention {
   explicit Attention(const Group& group)
@@ -41,13 +38,13 @@ struct Attention {
   }
 
   double arithmetic(int64_t tileQ, int64_t tileT) const {
-    return 2.0 * static_cast<double>(batches.typical() * roundedUp(queries.typical(), tileQ)) *
-           static_cast<double>(roundedUp(keys.typical(), tileT) *
-                               (keyDepth + valueDepth).typical());
+    return 2.0 * static_cast<double>(batches.typical() * roundUp(queries.typical(), tileQ)) *
+           static_cast<double>(roundUp(keys.typical(), tileT) * (keyDepth + valueDepth).typical());
   }
 
   // What both templates are given.
-  void define(KernelWriter& writer, int tileT, int64_t paddedValueDepth, int longestRun) const {
+  void define(KernelWriter& writer, int tileT, int64_t paddedValueDepth, int longestRun,
+              int biasLanes) const {
     const int lanes = runDividing(valueDepth, longestRun);
     writer.defineSum(sum);
     writer.define("QUERIES", queries);
@@ -58,8 +55,8 @@ struct Attention {
     writer.define("SCALE", realLiteral(sum, root.real("scale")));
     writer.define("FINISH_WIDTH", lanes);
     writer.addLoader(
-        "loadBias", {{"batch", batches}, {"query", queries}, {"key", keys}}, 1,
-        [&](GroupAccess& access, const Position& at) { return readBias(access, at, 1); });
+        "loadBias", {{"batch", batches}, {"query", queries}, {"key", keys, biasLanes}}, biasLanes,
+        [&](GroupAccess& access, const Position& at) { return readBias(access, at, biasLanes); });
     writer.addConsumer("finish",
                        {{"batch", batches}, {"query", queries}, {"column", valueDepth, lanes}},
                        {sum, lanes}, [&](GroupAccess& access, const Position& at, Expr values) {
@@ -84,25 +81,24 @@ double fusedMicroseconds(const Attention& attention, int tileQ, int tileT, doubl
   const double groups =
       std::max<double>((attention.batches * ceilDiv(attention.queries, tileQ)).typical(), 1);
   const double waiting =
-      (2 + 2.5 * std::ceil(static_cast<double>(attention.keys.typical()) / tileT)) * kLoadLatency /
+      (2 + 1.5 * std::ceil(static_cast<double>(attention.keys.typical()) / tileT)) * kLoadLatency /
       cyclesPerMicrosecond(gpu);
   return std::max(work, waiting + work * gpu.computeUnits / groups);
 }
 
-std::optional<PlannedKernel> planOnMatrixUnits(const Attention& attention, const GpuProfile& gpu) {
+std::optional<PlannedKernel> planOnMatrixUnits(const Attention& attention, int tileQ, int keyRuns,
+                                               const GpuProfile& gpu) {
   if (gpu.matrixUnits == MatrixUnits::kNone || attention.sum != DType::kF32) return std::nullopt;
-  const int lanes = 16 / bytesOf(attention.element), tileT = 8 * lanes;
-  const int64_t chunks = roundedUp(attention.keyDepth.value(), lanes) / lanes;
-  const int64_t keyChunks = roundedUp(chunks, chunks <= 4 ? 4 : 8),
-                valueDepth = roundedUp(attention.valueDepth.value(), 32);
-  const bool fillsDevice =
-      (attention.batches * ceilDiv(attention.queries, 64)).typical() >= gpu.computeUnits;
-  const int tileQ = fillsDevice ? 64 : 32, threads = 2 * tileQ;
-  const int64_t localBytes =
-      16 * ((tileQ + tileT) * keyChunks + (tileQ + valueDepth) * 8) + 4 * threads;
+  const int lanes = 16 / bytesOf(attention.element), tileT = keyRuns * lanes, threads = 2 * tileQ;
+  const int64_t keyChunks = roundUp(divideUp(attention.keyDepth.value(), lanes), 4),
+                valueDepth = roundUp(attention.valueDepth.value(), 32);
+  // The queries and two stages of keys and values, and in their place at the end the results.
+  const int64_t localChunks = std::max(
+      tileQ * keyChunks + 2 * tileT * (keyChunks + valueDepth / lanes), tileQ * valueDepth / 4);
+  const int64_t localBytes = 16 * (localChunks + threads);
   if (localBytes > gpu.localMemoryBytes) return std::nullopt;
   const bool asTf32 = roundsToTf32(attention.element, gpu);
-  const double rate = gpu.float16Rate / (asTf32 ? 10 : attention.element == DType::kF32 ? 16 : 5);
+  const double rate = gpu.float16Rate / (asTf32 ? 10 : attention.element == DType::kF32 ? 13 : 2.8);
   return PlannedKernel{
       .detail = "on the matrix units",
       .threads = threads,
@@ -114,19 +110,21 @@ std::optional<PlannedKernel> planOnMatrixUnits(const Attention& attention, const
         const DType element = attention.element;
         const ChunkFormat keyFormat{element, lanes, true, static_cast<int>(keyChunks * lanes)};
         const ChunkFormat valueFormat{element, lanes, true, static_cast<int>(valueDepth)};
-        attention.define(writer, tileT, valueDepth, lanes);
+        const int biasLanes = runDividing(attention.keys, lanes);
+        attention.define(writer, tileT, valueDepth, lanes, biasLanes);
+        writer.define("BIAS_WIDTH", biasLanes);
         writer.define("KEY_CHUNKS", keyChunks);
+        writer.define("LOCAL_CHUNKS", localChunks);
         writer.define("CHUNK", lanes);
-        writer.define("RUN", lanes);
-        writer.define("Element", typeName(element));
         defineMultiply(writer, element, asTf32);
-        writer.define("ENCODE_CHUNK", fmt::format("encode_{}", element));
+        writer.define("FRAGMENT_OF_SUMS", fmt::format("fragmentOfSums_{}", element));
+        writer.define("TURNED_FRAGMENT", fmt::format("turnedFragment_{}", bitsOf(element)));
         writer.define("EXPONENTIAL", element == DType::kF32 ? "exp" : "coarse_exp");
         addStager(writer, "stageQuery", attention.chunksOf(attention.queries, keyFormat),
                   attention.query, keyFormat);
         addStager(writer, "stageKey", attention.chunksOf(attention.keys, keyFormat), attention.key,
                   keyFormat);
-        addLoader(writer, "loadValue", attention.chunksOf(attention.keys, valueFormat),
+        addStager(writer, "stageValue", attention.chunksOf(attention.keys, valueFormat),
                   attention.value, valueFormat);
         writer.include(templates::kAttentionMatrix);
       }};
@@ -134,8 +132,8 @@ std::optional<PlannedKernel> planOnMatrixUnits(const Attention& attention, const
 
 std::optional<PlannedKernel> planPortable(const Attention& attention, int tileQ, int tileT,
                                           const GpuProfile& gpu) {
-  const int64_t keyDepth = roundedUp(attention.keyDepth.value(), 4),
-                valueDepth = roundedUp(attention.valueDepth.value(), tileT);
+  const int64_t keyDepth = roundUp(attention.keyDepth.value(), 4),
+                valueDepth = roundUp(attention.valueDepth.value(), tileT);
   const int threads = tileQ * tileT / 16;
   const int64_t localBytes =
       bytesOf(attention.sum) *
@@ -149,7 +147,7 @@ std::optional<PlannedKernel> planPortable(const Attention& attention, int tileQ,
       .write = [=](KernelWriter& writer) {
         const ChunkFormat keyFormat{attention.sum, 4, false, static_cast<int>(keyDepth)};
         const ChunkFormat valueFormat{attention.sum, 4, false, static_cast<int>(valueDepth)};
-        attention.define(writer, tileT, valueDepth, 4);
+        attention.define(writer, tileT, valueDepth, 4, 1);
         writer.define("TILE_Q", tileQ);
         writer.define("KEY_DEPTH", keyDepth);
         addLoader(writer, "loadQuery", attention.chunksOf(attention.queries, keyFormat),
@@ -166,9 +164,18 @@ std::optional<PlannedKernel> planFused(const Attention& attention, const GpuProf
   for (const Dim& depth : {attention.keyDepth, attention.valueDepth}) {
     if (!depth.isStatic() || depth == 0 || depth.value() > kDeepestFusedHead) return std::nullopt;
   }
-  if (auto kernel = planOnMatrixUnits(attention, gpu)) return kernel;
-  const bool fillsDevice =
-      (attention.batches * ceilDiv(attention.queries, 64)).typical() >= 2 * gpu.computeUnits;
+  const auto groupsOf = [&](int tileQ) {
+    return (attention.batches * ceilDiv(attention.queries, tileQ)).typical();
+  };
+  // More queries to a work-group read the keys less often, if enough work-groups remain.
+  const bool takes128 = bytesOf(attention.element) == 2 && groupsOf(64) == 2 * groupsOf(128);
+  for (const int tileQ : {128, 64, 32}) {
+    if (groupsOf(tileQ) < tileQ / 64 * gpu.computeUnits || (tileQ == 128 && !takes128)) continue;
+    for (const int keyRuns : {8, 4}) {
+      if (auto kernel = planOnMatrixUnits(attention, tileQ, keyRuns, gpu)) return kernel;
+    }
+  }
+  const bool fillsDevice = groupsOf(64) >= 2 * gpu.computeUnits;
   for (const auto& [tileQ, tileT] :
        {fillsDevice ? std::pair(64, 32) : std::pair(32, 64), {32, 32}, {16, 32}}) {
     if (auto kernel = planPortable(attention, tileQ, tileT, gpu)) return kernel;

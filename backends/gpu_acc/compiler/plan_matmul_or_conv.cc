@@ -1,5 +1,6 @@
 // matmul and conv as products. A conv's left operand is its input seen through the window.
 #include "backends/gpu_acc/compiler/sides.h"
+#include "backends/gpu_acc/compiler/unfolding.h"
 #include "compiler/codegen/element_types.h"
 
 namespace partita::gpu_acc {
@@ -98,30 +99,48 @@ int64_t resultBytesOf(const Group& group) {
 
 int64_t tapsOf(Op conv) { return product(leading(conv.operand(1).shape(), 2)).value(); }
 
+// A binary operation loads two elements for each, as one tap does.
 int64_t inlinedTapsOf(const Group& group) {
   int64_t taps = 0;
   for (const Op op : group.inlined) {
     if (op.primitive() == Primitive::kConv) taps += tapsOf(op);
   }
-  return taps;
+  const Value left = group.root.operand(0);
+  return taps == 0 && group.computes(left) && left.producedBy(Primitive::kBinary) ? 1 : taps;
+}
+
+// By rule, since tuning one of two alternatives must not change which is compiled.
+double microsecondsByRule(const ProductSize& size, const GpuProfile& gpu) {
+  return microsecondsWithJoining(size, rankedTiles(size, gpu).front(), gpu);
+}
+
+double microsecondsByRule(const PlannedKernels& kernels, const GpuProfile& gpu) {
+  double total = 0;
+  for (const PlannedKernel& kernel : kernels) {
+    const double computing =
+        kernel.product ? microsecondsByRule(*kernel.product, gpu) : kernel.computeMicroseconds;
+    total += runningMicroseconds(computing, kernel.traffic, gpu) + gpu.launchMicroseconds;
+  }
+  return total;
 }
 
 }  // namespace
 
-// Each tile of columns computes the depthwise conv again, so only small ones gain.
-bool isWorthComputingInProduct(Op depthwise, Op reader, const GpuProfile& gpu) {
+// Each tile of columns computes the operand again, so only small products gain.
+bool isWorthComputingInProduct(Op producer, Op reader, const GpuProfile& gpu) {
   constexpr int64_t kMostUnrolledTaps = 25;
   const bool isConv = reader.primitive() == Primitive::kConv;
   if (!isConv && reader.primitive() != Primitive::kMatmul) return false;
-  const Value x = depthwise.operand(0), weights = reader.operand(1);
+  const bool isWindow = producer.primitive() == Primitive::kConv;
+  const Value x = producer.operand(0), weights = reader.operand(1);
   if (!isStatic(x.shape()) || !isStatic(reader.result().shape()) || x.type().count() == 0 ||
-      !weights.asConstant() || !depthwise.operand(1).asConstant()) {
+      !weights.asConstant() || (isWindow && !producer.operand(1).asConstant())) {
     return false;
   }
   const bool isPointwise = tapsOf(reader) == 1 && (!isConv || reader.integer("groups") == 1);
   const int64_t rows = product(leading(reader.result().shape(), 1)).value();
-  if (!isPointwise || rows <= kMostStreamedRows || tapsOf(depthwise) > kMostUnrolledTaps)
-    return false;
+  const int64_t taps = isWindow ? tapsOf(producer) : 1;
+  if (!isPointwise || rows <= kMostStreamedRows || taps > kMostUnrolledTaps) return false;
 
   const DType sum = computeType(x.element());
   const bool onMatrixUnits = sum == DType::kF32 && gpu.matrixUnits != MatrixUnits::kNone;
@@ -134,12 +153,9 @@ bool isWorthComputingInProduct(Op depthwise, Op reader, const GpuProfile& gpu) {
                           .gathersLeft = weights.dim(-2).value() % 4 != 0,
                           .resultBytes = bytesOf(x.element())};
   ProductSize together = apart;
-  together.leftTaps = tapsOf(depthwise);
-  // By rule, since tuning one of the two must not change which is compiled.
-  const auto microseconds = [&](const ProductSize& size) {
-    return microsecondsWithJoining(size, rankedTiles(size, gpu).front(), gpu);
-  };
-  return microseconds(together) < microseconds(apart) + gpu.launchMicroseconds;
+  together.leftTaps = taps;
+  return microsecondsByRule(together, gpu) <
+         microsecondsByRule(apart, gpu) + gpu.launchMicroseconds;
 }
 
 PlannedKernels planMatmulOrConv(const Group& group, const GpuProfile& gpu) {
@@ -164,7 +180,11 @@ PlannedKernels planMatmulOrConv(const Group& group, const GpuProfile& gpu) {
   };
   PlannedKernels kernels = planProduct(product, gpu);
   kernels[0].traffic = trafficOf(group);
-  return kernels;
+  if (group.root.primitive() != Primitive::kConv) return kernels;
+  PlannedKernels unfolded = planUnfolded(group, factors, product, gpu);
+  const bool gains =
+      !unfolded.empty() && microsecondsByRule(unfolded, gpu) < microsecondsByRule(kernels, gpu);
+  return gains ? unfolded : kernels;
 }
 
 }  // namespace partita::gpu_acc

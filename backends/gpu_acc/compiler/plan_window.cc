@@ -11,6 +11,8 @@ namespace {
 // A longer stretch of the input than this is walked in a loop, a column at a time.
 constexpr int64_t kLongestUnrolledSpan = 9;
 constexpr int64_t kMostUnrolledProducts = 320;
+// Unrolled, a 7 x 7 window takes half as long again on an H200, where a 5 x 5 one gains.
+constexpr int64_t kWidestUnrolledWindow = 5;
 constexpr int64_t kItemsToFillUnit = 512;
 
 struct WindowKernel {
@@ -110,12 +112,14 @@ void write(const WindowKernel& window, KernelWriter& writer) {
   const Parameter line{"line", lines}, tap{"tap", taps},
       channel{"channel", window.channels, window.lanes};
   const int64_t products = taps.value() * window.unrolledLength * window.pixels * window.lanes;
+  const bool unrollsTaps =
+      products <= kMostUnrolledProducts && window.unrolledLength <= kWidestUnrolledWindow;
   writer.defineSum(window.sum);
   writer.define("LINES", lines);
   writer.define("LINE_LENGTH", window.lineLength);
   writer.define("CHANNELS", window.channels);
   writer.define("TAPS", taps);
-  writer.define("TAP_LOOP", products <= kMostUnrolledProducts ? "HOT_LOOP" : "ROLLED");
+  writer.define("TAP_LOOP", unrollsTaps ? "HOT_LOOP" : "ROLLED");
   writer.define("KERNEL_LENGTH", window.unrolledLength);
   writer.define("STRIDE", window.strides.back());
   writer.define("DILATION", window.dilations.back());

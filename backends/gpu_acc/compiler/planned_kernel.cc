@@ -57,6 +57,11 @@ double itemsMicroseconds(double items, double instructionsPerItem, double loadsI
   return std::hypot(alone, items * instructionsPerItem / (kShareOfPeak * gpu.float32Rate / 2));
 }
 
+double runningMicroseconds(double computing, int64_t traffic, const GpuProfile& gpu) {
+  constexpr double kShareOfBandwidth = 0.85;
+  return std::max(computing, static_cast<double>(traffic) / (kShareOfBandwidth * gpu.bandwidth));
+}
+
 int workGroupSize(int wanted, const GpuProfile& gpu) {
   return std::min(wanted, static_cast<int>(std::bit_floor<unsigned>(gpu.maxWorkGroupSize)));
 }

@@ -25,6 +25,8 @@ struct PlannedKernel {
   // At typical sizes: computing, with the latencies that it cannot hide, and device memory.
   double computeMicroseconds = 0;
   int64_t traffic = 0;
+  // The group's arithmetic is done by a later kernel.
+  bool onlyPrepares = false;
   // Set where a search could choose the tile.
   std::optional<ProductSize> product;
   std::function<void(KernelWriter&)> write;
@@ -42,8 +44,9 @@ PlannedKernels planAlongRows(const Group& group, const GpuProfile& gpu);
 PlannedKernels planWindow(const Group& group, const GpuProfile& gpu);
 // matmul, and any other conv
 PlannedKernels planMatmulOrConv(const Group& group, const GpuProfile& gpu);
-// Whether that kernel is predicted to compute the depthwise conv before it in less than a launch.
-bool isWorthComputingInProduct(Op depthwise, Op reader, const GpuProfile& gpu);
+// Whether that kernel is predicted to compute its left operand in less than a launch. `producer`
+// is a depthwise conv, or one binary operation.
+bool isWorthComputingInProduct(Op producer, Op reader, const GpuProfile& gpu);
 PlannedKernels planAttention(const Group& group, const GpuProfile& gpu);
 
 // One work-item for each of `items`.
@@ -54,6 +57,8 @@ PlannedKernel planItems(const Dim& items, double instructionsPerItem, const GpuP
 // are too few to fill it, one after another with `loadsInTurn` waits for memory.
 double itemsMicroseconds(double items, double instructionsPerItem, double loadsInTurn,
                          const GpuProfile& gpu);
+// On the device, without the launch.
+double runningMicroseconds(double computing, int64_t traffic, const GpuProfile& gpu);
 // The wanted size, or the largest power of two that the device allows.
 int workGroupSize(int wanted, const GpuProfile& gpu);
 

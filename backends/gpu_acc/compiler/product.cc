@@ -10,6 +10,9 @@ namespace {
 // The rows for which a tile is chosen where the typical number is streamed.
 constexpr int64_t kRowsBeyondStreaming = 128;
 constexpr int kPortableLanes = 4;
+// Every work-group reads all of so small a right operand, and they would queue for the same lines
+// of the shared cache. A larger one passes through each unit's cache more slowly.
+constexpr int64_t kLargestCachedOperand = 48 * 1024;
 
 Dim roundedUp(const Dim& size, int64_t multiple) { return ceilDiv(size, multiple) * multiple; }
 
@@ -151,7 +154,7 @@ void writeMatrix(KernelWriter& writer, const Product& product, const ProductSize
   addStager(writer, "stageLeft", chunkParameters(product, product.rows, format), product.left,
             format);
   addStager(writer, "stageRight", chunkParameters(product, product.columns, format), product.right,
-            format);
+            format, size.columns * size.depth * bytesOf(operand) <= kLargestCachedOperand);
   writer.addConsumer(
       "finish",
       {{"batch", product.batches}, {"row", product.rows}, {"column", product.columns, lanes}},
@@ -219,10 +222,10 @@ void defineMultiply(KernelWriter& writer, DType operand, bool asTf32) {
 }
 
 void addStager(KernelWriter& writer, const std::string& name, const Parameters& parameters,
-               const Side& side, const ChunkFormat& format) {
+               const Side& side, const ChunkFormat& format, bool isCached) {
   if (side.copy) {
-    writer.addCopier(name, parameters, [&](GroupAccess& access, const Position& at) {
-      return side.copy(access, at, format);
+    writer.addCopier(name, parameters, isCached, [&](GroupAccess& access, const Position& at) {
+      return side.copy(writer, access, at, format);
     });
   } else {
     writer.addStager(name, parameters, [&](GroupAccess& access, const Position& at) {

@@ -24,7 +24,8 @@ struct ChunkFormat {
 struct Side {
   std::function<Expr(KernelWriter&, GroupAccess&, const Position& at, const ChunkFormat&)> read;
   // Null unless the matrix units can take the chunks as they lie in memory.
-  std::function<ChunkCopy(GroupAccess&, const Position& at, const ChunkFormat&)> copy;
+  std::function<ChunkCopy(KernelWriter&, GroupAccess&, const Position& at, const ChunkFormat&)>
+      copy;
   // Whether a chunk's elements are loaded one by one, and whether rows then are the better order.
   bool isGathered = false;
   bool areRowsAdjacent = false;
@@ -50,7 +51,7 @@ PlannedKernels planProduct(const Product& product, const GpuProfile& gpu);
 void defineMultiply(KernelWriter& writer, DType operand, bool asTf32);
 // Makes `name(batch, row, k, chunk)` for the matrix-unit templates.
 void addStager(KernelWriter& writer, const std::string& name, const Parameters& parameters,
-               const Side& side, const ChunkFormat& format);
+               const Side& side, const ChunkFormat& format, bool isCached = false);
 // The same for the portable ones.
 void addLoader(KernelWriter& writer, const std::string& name, const Parameters& parameters,
                const Side& side, const ChunkFormat& format);

@@ -1,6 +1,7 @@
 #include "backends/gpu_acc/compiler/product_tiles.h"
 
 #include "base/error.h"
+#include "base/rounding.h"
 
 namespace partita::gpu_acc {
 namespace {
@@ -43,10 +44,11 @@ constexpr ProductTile kMatrixTiles[] = {
 };
 
 constexpr ProductTile kPortableTiles[] = {
-    {128, 128, 16, 8, 8}, {128, 128, 8, 8, 8}, {128, 64, 16, 8, 8}, {128, 64, 8, 8, 8},
-    {64, 128, 16, 8, 8},  {64, 64, 16, 8, 4},  {64, 64, 16, 4, 4},  {128, 32, 16, 8, 4},
-    {128, 16, 16, 4, 4},  {64, 32, 16, 4, 4},  {32, 64, 16, 4, 4},  {32, 32, 16, 4, 4},
-    {32, 32, 32, 4, 4},   {16, 64, 16, 4, 4},  {16, 32, 16, 4, 4},  {16, 16, 8, 4, 4},
+    {128, 128, 16, 8, 8},  {128, 128, 8, 8, 8}, {128, 64, 16, 8, 8}, {128, 64, 8, 8, 8},
+    {64, 128, 16, 8, 8},   {64, 64, 16, 8, 4},  {64, 64, 16, 4, 4},  {128, 32, 16, 8, 4},
+    {128, 16, 16, 4, 4},   {64, 32, 16, 4, 4},  {32, 64, 16, 4, 4},  {32, 32, 16, 4, 4},
+    {32, 32, 32, 4, 4},    {16, 64, 16, 4, 4},  {16, 32, 16, 4, 4},  {16, 16, 8, 4, 4},
+    {128, 128, 16, 16, 8},
 };
 
 constexpr int kSplits[] = {1, 2, 3, 4, 6, 8, 12, 16, 32};
@@ -58,10 +60,8 @@ constexpr double kResultBytesPerCycle = 34;
 constexpr double kRegistersPerUnit = 65536;
 constexpr double kLocalBytesPerUnit = 227 * 1024;
 
-int64_t ceilOf(int64_t a, int64_t b) { return (a + b - 1) / b; }
-
 int64_t tileCount(const ProductSize& size, const ProductTile& tile) {
-  return size.batches * ceilOf(size.rows, tile.m) * ceilOf(size.columns, tile.n);
+  return size.batches * divideUp(size.rows, tile.m) * divideUp(size.columns, tile.n);
 }
 
 // What one work-group costs for each step along the depth, and at its end.
@@ -127,13 +127,14 @@ GroupCost portableCost(const ProductSize& size, const ProductTile& tile) {
   const double instructions =
       warps * (tile.k * (slowdown * tile.partM * tile.partN + vectors) + 20) + 4 * staged +
       leftInstructions(size, tile, 12);
-  const double local = warps * tile.k * vectors * 2.5 + 2 * staged;
+  const double local = warps * tile.k * vectors * 4 + 2 * staged;
+  const double stalling = tile.partM * tile.partN > 64 ? 1.2 : 1.3;
   const double share =
-      std::max({1.3 * instructions / 4, local, staged * 128 / kCacheBytesPerCycle});
+      std::max({stalling * instructions / 4, local, staged * 128 / kCacheBytesPerCycle});
   // A left operand that is computed is waited for, where one that is only loaded arrives meanwhile.
   const double serial = 1.4 * instructions / warps;
   return {100 + (size.leftTaps > 0 ? kLoadLatency + serial : std::max(kLoadLatency, serial)), share,
-          48 + tile.partM * tile.partN + 6 * vectors};
+          20 + tile.partM * tile.partN + 6 * vectors + 2 * staged / warps};
 }
 
 bool fits(const ProductSize& size, const ProductTile& tile, const GpuProfile& gpu) {
@@ -143,12 +144,15 @@ bool fits(const ProductSize& size, const ProductTile& tile, const GpuProfile& gp
   const bool hasWarpGroups =
       gpu.matrixUnits == MatrixUnits::kNvidiaWgmma && size.operand != DType::kF32;
   if (tile.usesWarpGroups && !hasWarpGroups) return false;
+  // Only NVIDIA's work-items are known to have the registers for so many sums.
+  const bool hasManyRegisters = gpu.vendor.starts_with("NVIDIA");
+  if (!size.onMatrixUnits && tile.partM * tile.partN > 64 && !hasManyRegisters) return false;
   if (bytesOf(size.operand) == 8 && tile.partM * tile.partN > 16) return false;
   if (size.onMatrixUnits && size.operand == DType::kF32 && tile.partM * tile.partN > 2048)
     return false;
   if (tile.splits == 1) return true;
-  const int64_t steps = ceilOf(size.depth, tile.k);
-  const bool everySplitHasWork = ceilOf(steps, tile.splits) * (tile.splits - 1) < steps;
+  const int64_t steps = divideUp(size.depth, tile.k);
+  const bool everySplitHasWork = divideUp(steps, tile.splits) * (tile.splits - 1) < steps;
   const int64_t sumsPerItem = int64_t{tile.splits} * tile.partM * tile.partN / 32;
   return !size.tilesVary && !size.depthVaries && everySplitHasWork &&
          tileCount(size, tile) <= std::min(kTicketCount, 4 * gpu.computeUnits) &&
@@ -158,11 +162,12 @@ bool fits(const ProductSize& size, const ProductTile& tile, const GpuProfile& gp
 }  // namespace
 
 std::string ProductSize::key() const {
-  return fmt::format("{} {} {}x{}x{}x{}{}{}{}", onMatrixUnits ? "matrix" : "portable",
-                     roundsToTf32 ? "tf32" : nameOf(operand), batches, rows, columns, depth,
-                     gathersLeft ? " gathered" : "",
-                     leftTaps > 0 ? fmt::format(" after {} taps", leftTaps) : "",
-                     tilesVary || depthVaries ? " dynamic" : "");
+  return fmt::format(
+      "{} {} {}x{}x{}x{}{}{}{}", onMatrixUnits ? "matrix" : "portable",
+      roundsToTf32 ? "tf32" : nameOf(operand), batches, rows, columns, depth,
+      gathersLeft ? " gathered" : "",
+      leftTaps > 0 ? fmt::format(" after {} tap{}", leftTaps, leftTaps > 1 ? "s" : "") : "",
+      tilesVary || depthVaries ? " dynamic" : "");
 }
 
 int ProductTile::threads(const ProductSize& size) const {
@@ -188,9 +193,9 @@ double computeMicroseconds(const ProductSize& size, const ProductTile& tile,
   const GroupCost cost =
       size.onMatrixUnits ? matrixCost(size, tile, gpu) : portableCost(size, tile);
   const int threads = tile.threads(size);
-  const auto steps = static_cast<double>(ceilOf(ceilOf(size.depth, tile.k), tile.splits));
+  const auto steps = static_cast<double>(divideUp(divideUp(size.depth, tile.k), tile.splits));
   const auto groupsPerUnit =
-      static_cast<double>(ceilOf(tileCount(size, tile) * tile.splits, gpu.computeUnits));
+      static_cast<double>(divideUp(tileCount(size, tile) * tile.splits, gpu.computeUnits));
   const double resident = std::clamp(
       std::floor(std::min(kRegistersPerUnit / (threads * cost.registers),
                           kLocalBytesPerUnit / static_cast<double>(tile.localBytes(size) + 1024))),
@@ -209,6 +214,8 @@ double computeMicroseconds(const ProductSize& size, const ProductTile& tile,
   const double rest = std::fmod(groupsPerUnit, resident);
   double cycles =
       std::floor(groupsPerUnit / resident) * wave(resident) + (rest > 0 ? wave(rest) : 0);
+  // With no second work-group to turn to, a unit idles at each barrier.
+  if (!size.onMatrixUnits && std::min(resident, groupsPerUnit) == 1) cycles *= 1.2;
   if (tile.splits > 1 && size.onMatrixUnits) cycles += 4.2 * kLoadLatency + joining * tile.splits;
   return cycles / cyclesPerMicrosecond(gpu);
 }
@@ -229,7 +236,7 @@ std::vector<ProductTile> rankedTiles(const ProductSize& size, const GpuProfile& 
       tile.splits = splits;
       if (size.onMatrixUnits && !size.depthVaries) {
         // A short product leaves the local memory that it cannot fill to other work-groups.
-        const int64_t steps = ceilOf(ceilOf(size.depth, tile.k), splits);
+        const int64_t steps = divideUp(divideUp(size.depth, tile.k), splits);
         tile.stages = steps <= 1 ? 1 : static_cast<int>(std::min<int64_t>(stages, steps + 1));
       }
       if (!fits(size, tile, gpu)) continue;

@@ -20,7 +20,7 @@ struct ProductSize {
   bool roundsToTf32 = false;
   // The left operand goes through registers, an element at a time.
   bool gathersLeft = false;
-  // Of a depthwise convolution that makes the left operand on its way; 0 if there is none.
+  // The pairs of loads from which each element of the left operand is computed on its way.
   int64_t leftTaps = 0;
   int64_t resultBytes = 4;  // read and written by the epilogue, for each sum
 

@@ -44,7 +44,7 @@ void ProgramBuilder::add(const Group& group, const PlannedKernels& kernels, Step
            group.ops[0].describeSource(), gpu_.name);
     }
     Step step = stepFor(group);
-    if (&planned != &kernels.front()) step.arithmetic = 0;
+    if (&planned != &kernels[kernels.front().onlyPrepares ? 1 : 0]) step.arithmetic = 0;
     step.kernel = intern(writer, planned, step.label);
     if (!planned.detail.empty()) step.label += fmt::format(" ({})", planned.detail);
     writer.arguments().fill(step, sink);

@@ -2,6 +2,7 @@
 
 #include "backends/gpu_acc/compiler/runs.h"
 #include "backends/gpu_acc/compiler/templates.h"
+#include "base/rounding.h"
 #include "compiler/codegen/element_types.h"
 #include "compiler/codegen/elementwise.h"
 
@@ -40,7 +41,7 @@ Sharing sharingOf(const Rows& rows, const GpuProfile& gpu) {
     sharers *= 2;
   const int threads =
       rows.areAdjacent ? most : std::max(static_cast<int>(sharers), workGroupSize(128, gpu));
-  return {threads, static_cast<int>(sharers), (runs + sharers - 1) / sharers};
+  return {threads, static_cast<int>(sharers), divideUp(runs, sharers)};
 }
 
 // `addFinish` completes what rows.cl and the template need.

@@ -1,6 +1,7 @@
 #include "backends/gpu_acc/compiler/sides.h"
 
 #include "backends/gpu_acc/compiler/runs.h"
+#include "base/rounding.h"
 #include "compiler/codegen/element_types.h"
 #include "compiler/codegen/views.h"
 
@@ -115,9 +116,8 @@ Side tensorSide(const Group& group, const Factor& factor, Indexing indexing) {
       .isGathered = !isAlongMemory || reader->runOf(4) < 4,
       .areRowsAdjacent = !isAlongMemory || areRunsShort};
   if (reader->liesInChunks(group, anyRow)) {
-    side.copy = [reader](GroupAccess& access, const Position& at, const ChunkFormat& format) {
-      return reader->copy(access, at, format);
-    };
+    side.copy = [reader](KernelWriter&, GroupAccess& access, const Position& at,
+                         const ChunkFormat& format) { return reader->copy(access, at, format); };
     side.areRowsAdjacent = false;
   }
   return side;
@@ -144,10 +144,8 @@ PackedWeights::PackedWeights(const Factor& factor, int64_t columnsPerBatch)
     : factor_(factor),
       weights_(*factor.value.asConstant()),
       columnsPerBatch_(columnsPerBatch),
-      columns_(weights_.shape().back()),
-      depth_(weights_.count() / columns_) {
-  const int64_t lanes = std::max(kChunkBytes / bytesOf(weights_.element()), 4);
-  paddedDepth_ = (depth_ + lanes - 1) / lanes * lanes;
+      columns_(weights_.shape().back()) {
+  padSegments(weights_.count() / columns_);
   if (!factor.zeroPoint || !factor.zeroPoint.asConstant()) return;
   const int64_t middle = weights_.element() == DType::kU8 ? 128 : 0;
   areCentered_ = std::ranges::all_of(factor.zeroPoint.asConstant()->toIntegers(),
@@ -160,8 +158,21 @@ std::optional<PackedWeights> PackedWeights::of(const Factor& factor, int64_t col
   return PackedWeights(factor, columnsPerBatch);
 }
 
+PackedWeights PackedWeights::inSegments(int64_t length) const {
+  PackedWeights padded = *this;
+  padded.padSegments(length);
+  return padded;
+}
+
+void PackedWeights::padSegments(int64_t length) {
+  segment_ = length;
+  paddedSegment_ = roundUp(length, std::max(kChunkBytes / bytesOf(weights_.element()), 4));
+  paddedDepth_ = weights_.count() / columns_ / length * paddedSegment_;
+}
+
 std::string PackedWeights::key(std::string_view kind) const {
-  return fmt::format("gpu {}{} {}", kind, areCentered_ ? " centered" : "", weights_.identity());
+  return fmt::format("gpu {}{} by {} {}", kind, areCentered_ ? " centered" : "", segment_,
+                     weights_.identity());
 }
 
 void PackedWeights::pack(std::span<std::byte> into) const {
@@ -169,14 +180,14 @@ void PackedWeights::pack(std::span<std::byte> into) const {
   std::iota(permutation.begin(), permutation.end(), -1);
   permutation[0] = std::ssize(permutation) - 1;
   weights_.transposed(permutation).copyTo(into.data());
-  const int64_t bytes = bytesOf(weights_.element()), dense = depth_ * bytes,
-                padded = paddedDepth_ * bytes;
+  const int64_t bytes = bytesOf(weights_.element()), dense = segment_ * bytes,
+                padded = paddedSegment_ * bytes, segments = weights_.count() / segment_;
   if (element() != weights_.element()) {
-    for (std::byte& weight : into.first(columns_ * dense)) weight ^= std::byte{0x80};
+    for (std::byte& weight : into.first(segments * dense)) weight ^= std::byte{0x80};
   }
-  for (int64_t column = columns_ - 1; column >= 0 && padded != dense; --column) {
-    std::memmove(&into[column * padded], &into[column * dense], dense);
-    std::memset(&into[column * padded + dense], 0, padded - dense);
+  for (int64_t i = segments - 1; i >= 0 && padded != dense; --i) {
+    std::memmove(&into[i * padded], &into[i * dense], dense);
+    std::memset(&into[i * padded + dense], 0, padded - dense);
   }
 }
 
@@ -188,7 +199,7 @@ ChunkCopy PackedWeights::locate(GroupAccess& access, const Position& at,
   const int buffer = builder.arguments().weight(key("columns"), blob);
   return {builder.buffer(buffer, storedType(element(), builder.target())),
           (at[0] * columnsPerBatch_ + at[1]) * paddedDepth_ + at[2],
-          isBelowDepth(builder, at[2], depth_, format)};
+          isBelowDepth(builder, at[2], paddedDepth_, format)};
 }
 
 Side PackedWeights::side() const {
@@ -211,7 +222,7 @@ Side PackedWeights::side() const {
             return builder.choose(chunk.isWanted, {format.element, format.lanes}, readChunk,
                                   [&] { return builder.number(format.element, 0); });
           },
-      .copy = [*this](GroupAccess& access, const Position& at,
+      .copy = [*this](KernelWriter&, GroupAccess& access, const Position& at,
                       const ChunkFormat& format) { return locate(access, at, format); }};
 }
 
@@ -220,7 +231,7 @@ Expr PackedWeights::readColumnSums(GroupAccess& access, const Dim& column) const
     std::vector<int8_t> packed(columns_ * paddedDepth_);
     pack(std::as_writable_bytes(std::span(packed)));
     for (int64_t i = 0; i < columns_; ++i) {
-      const std::span weights = std::span(packed).subspan(i * paddedDepth_, depth_);
+      const std::span weights = std::span(packed).subspan(i * paddedDepth_, paddedDepth_);
       const int32_t sum = std::accumulate(weights.begin(), weights.end(), int32_t{0});
       std::memcpy(&into[i * sizeof sum], &sum, sizeof sum);
     }

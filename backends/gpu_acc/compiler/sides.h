@@ -29,6 +29,9 @@ class PackedWeights {
   // Nothing unless the factor is a constant with elements.
   static std::optional<PackedWeights> of(const Factor& factor, int64_t columnsPerBatch);
 
+  // With each `length` elements of a column, and not only its end, padded to whole chunks.
+  PackedWeights inSegments(int64_t length) const;
+
   Side side() const;
   // Whether quantized weights are held as int8 with no zero point left, as the matrix units need.
   bool areCentered() const { return areCentered_; }
@@ -38,13 +41,15 @@ class PackedWeights {
  private:
   PackedWeights(const Factor& factor, int64_t columnsPerBatch);
   DType element() const { return areCentered_ ? DType::kI8 : weights_.element(); }
+  void padSegments(int64_t length);
   std::string key(std::string_view kind) const;
   void pack(std::span<std::byte> into) const;
   ChunkCopy locate(GroupAccess& access, const Position& at, const ChunkFormat& format) const;
 
   Factor factor_;
   Constant weights_;
-  int64_t columnsPerBatch_, columns_, depth_, paddedDepth_;
+  int64_t columnsPerBatch_, columns_;
+  int64_t segment_ = 0, paddedSegment_ = 0, paddedDepth_ = 0;
   bool areCentered_ = false;
 };
 

@@ -46,6 +46,28 @@ TEST_CASE("One long row is summed in pieces") {
   CHECK(differenceFromReference(build, optionsFor(kPortable)) == "");
 }
 
+TEST_CASE("A concat of tensors that are stored anyway is read where they lie") {
+  const BuildGraph build = [](Graph& graph) {
+    Values parts;
+    for (int i = 0; i < 20; ++i) parts.push_back(input(graph, DType::kF32, {90, 8 * (1 + i % 3)}));
+    output(relu(concat(parts, 1)));
+  };
+  Compiled actual(build, optionsFor(kPortable)), expected(build, reference());
+  const std::vector<Constant> inputs = expected.randomInputs();
+  CHECK(std::ranges::count(kernelLabels(actual), '\n') == 1);
+  CHECK(mismatches(actual.run(inputs), expected.run(inputs), {}) == "");
+}
+
+TEST_CASE("A small value is computed again for each element, unless that is dear") {
+  const auto [rows, isPlain, kernels] =
+      GENERATE(table<int64_t, bool, int64_t>({{9, true, 1}, {9, false, 2}, {1 << 20, true, 2}}));
+  const BuildGraph build = [rows, isPlain](Graph& graph) {
+    const Value given = input(graph, DType::kF32, {12});
+    output(input(graph, DType::kF32, {rows, 12}) - (isPlain ? given : exp(given)) * given);
+  };
+  CHECK(std::ranges::count(kernelLabels(Compiled(build, optionsFor(kPortable))), '\n') == kernels);
+}
+
 TEST_CASE("Positions follow the rules for ties and NaN") {
   const BuildGraph build = [](Graph& graph) {
     const Value x = input(graph, DType::kF32, {3, 6});

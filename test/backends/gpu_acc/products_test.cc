@@ -133,6 +133,36 @@ TEST_CASE("A depthwise convolution keeps its kernel if it is large, shared or ad
   CHECK(std::ranges::count(kernelLabels(compiled), '\n') == 2);
 }
 
+TEST_CASE("A small pointwise convolution applies the gate before it as it loads") {
+  const MatrixUnits units = GENERATE(MatrixUnits::kNone, MatrixUnits::kNvidiaMma);
+  const BuildGraph build = [](Graph& graph) {
+    const Value gate = reshape(input(graph, DType::kF32, {2, 12}), {2, 1, 1, 12});
+    output(conv(input(graph, DType::kF32, {2, 3, 5, 12}) * gate,
+                weights(graph, DType::kF32, {1, 1, 12, 6}), {}));
+  };
+  Compiled actual(build, optionsFor(gpuWith(units))), expected(build, reference());
+  const std::vector<Constant> inputs = expected.randomInputs();
+  CHECK(std::ranges::count(kernelLabels(actual), '\n') == 1);
+  CHECK(mismatches(actual.run(inputs), expected.run(inputs)) == "");
+}
+
+TEST_CASE("A large convolution over few channels unfolds its input first") {
+  const DType element = GENERATE(DType::kF32, DType::kF16);
+  const BuildGraph build = [element](Graph& graph) {
+    const Value image = channelsLast(cast(input(graph, DType::kF32, {2, 3, 41, 38}), element));
+    output(conv(image, weights(graph, element, {5, 7, 3, 20}),
+                {.strides = {2, 3}, .dilations = {2, 1}, .low = {4, 3}, .high = {1, 2}}));
+  };
+  // With free launches, a test's sizes are large.
+  GpuProfile gpu = gpuWith(MatrixUnits::kNvidiaMma);
+  gpu.launchMicroseconds = 0.01;
+  gpu.bandwidth *= 100;
+  Compiled actual(build, optionsFor(gpu)), expected(build, reference());
+  const std::vector<Constant> inputs = expected.randomInputs();
+  CHECK_THAT(kernelLabels(actual), ContainsSubstring("unfolding the input"));
+  CHECK(mismatches(actual.run(inputs), expected.run(inputs), toleranceFor(element)) == "");
+}
+
 TEST_CASE("Operands are rounded to tf32 only if that is allowed") {
   const bool allowed = GENERATE(false, true);
   // tf32 has 10 bits of fraction, so this lies three quarters of the way from 1 to the next number.
@@ -183,24 +213,39 @@ TEST_CASE("Quantized weights are scaled by column, with float or quantized activ
   CHECK(differenceFromReference(build, optionsFor(gpuWith(MatrixUnits::kNvidiaMma))) == "");
 }
 
-TEST_CASE("Attention is right with a mask, ragged lengths and heads of any depth") {
-  const auto [units, element, depth] =
-      GENERATE(table<MatrixUnits, DType, int64_t>({{MatrixUnits::kNone, DType::kF32, 18},
-                                                   {MatrixUnits::kNone, DType::kF32, 132},
-                                                   {MatrixUnits::kNvidiaMma, DType::kF32, 32},
-                                                   {MatrixUnits::kNvidiaMma, DType::kF16, 40}}));
-  const BuildGraph build = [element, depth](Graph& graph) {
+void checkAttention(const GpuProfile& gpu, DType element, int64_t depth, int64_t queries,
+                    int64_t keys, bool allowsTf32 = false) {
+  const BuildGraph build = [&](Graph& graph) {
     const auto heads = [&](int64_t length) {
       return transpose(input(graph, element, {1, length, 2, depth}), {0, 2, 1, 3});
     };
-    const Value q = heads(37), k = heads(75), v = heads(75);
+    const Value q = heads(queries), k = heads(keys), v = heads(keys);
     // Whole tiles of keys are masked.
-    const Value mask = where(iota(graph, DType::kI32, {1, 1, 1, 75}, 3) < 66, -INFINITY,
-                             input(graph, element, {1, 1, 37, 75}));
+    const Value mask = where(iota(graph, DType::kI32, {1, 1, 1, keys}, 3) < 66, -INFINITY,
+                             input(graph, element, {1, 1, queries, keys}));
     output(transpose(attention(q, k, v, mask, 0.7), {0, 2, 1, 3}));
   };
-  CHECK(differenceFromReference(build, optionsFor(gpuWith(units)), {}, toleranceFor(element)) ==
-        "");
+  CompileOptions options = optionsFor(gpu);
+  options.allowTf32 = allowsTf32;
+  CAPTURE(element, depth, queries, keys, allowsTf32);
+  CHECK(differenceFromReference(build, options, {},
+                                toleranceFor(allowsTf32 ? DType::kF16 : element)) == "");
+}
+
+TEST_CASE("Attention is right with a mask, ragged lengths and heads of any depth") {
+  checkAttention(gpuWith(MatrixUnits::kNone), DType::kF32, 18, 37, 75);
+  checkAttention(gpuWith(MatrixUnits::kNone), DType::kF32, 132, 37, 75);
+  checkAttention(gpuWith(MatrixUnits::kNvidiaMma), DType::kF32, 30, 37, 75);
+  checkAttention(gpuWith(MatrixUnits::kNvidiaMma), DType::kF16, 40, 37, 136);
+}
+
+TEST_CASE("Attention is right with every tile and type", "[.card]") {
+  const GpuProfile gpu = gpuWith(GENERATE(MatrixUnits::kNvidiaMma, MatrixUnits::kNvidiaWgmma));
+  const auto [depth, queries, keys] = GENERATE(table<int64_t, int64_t, int64_t>(
+      {{7, 5, 67}, {64, 256, 128}, {80, 70, 200}, {128, 300, 197}}));
+  for (const DType element : {DType::kF32, DType::kF16, DType::kBF16})
+    checkAttention(gpu, element, depth, queries, keys);
+  checkAttention(gpu, DType::kF32, depth, queries, keys, true);
 }
 
 TEST_CASE("Every tile respects a small device's limits") {

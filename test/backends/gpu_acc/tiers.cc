@@ -13,6 +13,7 @@ GpuProfile gpuWith(MatrixUnits units) {
   GpuProfile gpu = portableGpuProfile();
   gpu.float32Rate *= 2.0 / gpu.computeUnits;
   gpu.computeUnits = 2;
+  gpu.vendor = "NVIDIA Corporation";
   gpu.hasDoubles = true;
   gpu.matrixUnits = units;
   gpu.float16Rate = gpu.int8Rate = gpu.float32Rate * (units == MatrixUnits::kNone ? 1 : 10);

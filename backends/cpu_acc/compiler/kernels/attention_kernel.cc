@@ -41,7 +41,7 @@ class AttentionKernel {
         keys_(op_.operand(1).dim(-2)),
         width_(op_.result().dim(-1)) {
     const auto choose = [&](const Dim& columns, const Dim& steps, int mostRows) {
-      const int64_t vectors = (nominal(columns) + kLanes - 1) / kLanes;
+      const int64_t vectors = divideUp(nominal(columns), kLanes);
       return chooseTile(kernel.machine, {nominal(queries_), vectors, nominal(steps), element_,
                                          Factors::kPlain, true, mostRows})
           .shape;

@@ -66,11 +66,6 @@ void Kernel::forEachRunOfTasks(
   });
 }
 
-bool isDepthwise(Op op) {
-  return op.primitive() == Primitive::kConv && op.integer("groups") > 1 &&
-         op.operand(1).dim(-2) == 1;
-}
-
 void generate(Kernel& kernel) {
   const Op root = kernel.access.group().root;
   if (!root) return generateMap(kernel);

@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "backends/cpu_acc/compiler/native/instruction_set.h"
+#include "base/rounding.h"
 #include "compiler/codegen/group_access.h"
 
 namespace partita::cpu_acc {
@@ -57,10 +58,8 @@ void generateWindow(Kernel& kernel);
 void generateProduct(Kernel& kernel);
 void generateAttention(Kernel& kernel);
 
-bool isDepthwise(Op op);
 // A size to plan for. The typical size of a dynamic one is often just 1.
 int64_t nominal(const Dim& size);
-inline int64_t divideUp(int64_t a, int64_t b) { return (a + b - 1) / b; }
 // The size of equal pieces that are at most `most`.
 int64_t evenPiece(const Dim& size, int64_t most);
 // Whether the epilogue is too much code to repeat for each vector of a tile.

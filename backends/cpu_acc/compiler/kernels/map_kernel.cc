@@ -19,7 +19,7 @@ double weightOf(const Function& function, const std::vector<InstructionId>& body
   double weight = 0;
   for (const InstructionId id : body) {
     const Instruction& instruction = function[id];
-    const int vectors = (instruction.type.lanes + kLanes - 1) / kLanes;
+    const int vectors = divideUp(instruction.type.lanes, kLanes);
     switch (instruction.opcode) {
       case Opcode::kConstant: break;
       case Opcode::kLoop: weight += lanes * weightOf(function, instruction.body, 1); break;
@@ -58,7 +58,7 @@ double costPerElement(const Kernel& kernel, const Sweep& sweep, bool stores = tr
   if (stores) trial.access.writeMapped(position);
   const Function function =
       trial.builder.finish(stores ? Expr() : trial.access.read(group.exit, position));
-  const int64_t pieces = (length + lanes - 1) / lanes;
+  const int64_t pieces = divideUp(length, lanes);
   return (weightOf(function, function.body, lanes) * static_cast<double>(pieces) + kLoopOverhead) /
          static_cast<double>(std::max<int64_t>(length, 1));
 }

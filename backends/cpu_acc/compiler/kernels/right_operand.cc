@@ -133,7 +133,7 @@ void RightOperand::prefetch(const Dim& run, const Dim& step, const Dim& tile, in
                    floorDiv(nextStep, product_.steps()) * (panel_.vectors - 1) * product_.steps();
 
   // A tile takes `streams` vectors, or one of `parts` parts of one.
-  const int64_t streams = (panel_.vectors + tiles - 1) / tiles;
+  const int64_t streams = divideUp(panel_.vectors, tiles);
   const auto parts = static_cast<int64_t>(std::bit_floor<uint64_t>(
       std::clamp<int64_t>(tiles / panel_.vectors, 1, std::min(perStep, kCacheLine / 4))));
   const Dim part = min(floorDiv(tile, panel_.vectors), parts - 1);

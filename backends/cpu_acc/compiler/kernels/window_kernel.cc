@@ -92,7 +92,7 @@ class WindowKernel {
   template <class Emit>
   void emitStaticRow(int64_t size, int64_t border, const Emit& emitFrom) {
     const int64_t pieces = (size + neighbours() - 1) / neighbours();
-    const auto width = static_cast<int>((size + pieces - 1) / pieces);
+    const auto width = static_cast<int>(divideUp(size, pieces));
     const int64_t spare = size - (pieces - 2) * width;
     if (pieces == 1) return emitFrom(0, width, false);
     const auto first = static_cast<int>(std::max(spare / 2, border));

@@ -3,6 +3,10 @@
 // A tile in local memory is rows of 16-byte chunks along k. A fragment is 16 rows by two chunks,
 // spread over a warp of 32 work-items. Multiplying two adds to a 16 x 16 block, of which lane l
 // holds eight sums: sums[4 * h + 2 * i + j] is row l / 4 + 8 * i, column 8 * h + 2 * (l % 4) + j.
+//
+// fragmentOfSums_TYPE(sums, spare) makes a left fragment of a lane's next chunk of sums, rounded to
+// that type; `spare` has a chunk for each lane. It goes with turnedFragment_BITS(tile, rowChunks,
+// k, chunk), a right fragment from a tile whose rows run along k, and so lie the other way.
 
 // Chunks are permuted within a row, so that the same chunk of eight rows lies in eight banks.
 INLINE int chunkAt(uint rowChunks, uint row, uint chunk) {
@@ -15,11 +19,6 @@ INLINE int columnInRow(uint run, uint row) {
   return row - within + within % 8 / 2 * run + within / 8 * 2 + within % 2;
 }
 
-INLINE int rowOfColumn(uint run, uint column) {
-  const uint within = column % (4 * run);
-  return column - within + within % run / 2 * 8 + within / run * 2 + within % 2;
-}
-
 // To the nearest number with 10 bits of fraction.
 #define TF32_BITS(bits) (((bits) + 0x1000u) & 0xffffe000u)
 
@@ -27,14 +26,17 @@ INLINE int rowOfColumn(uint run, uint column) {
 
 typedef uint4 Fragment;
 
-INLINE Fragment loadMatrices(local const uint4* row) {
-  uint a, b, c, d;
-  __asm__ volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
-               : "=r"(a), "=r"(b), "=r"(c), "=r"(d)
-               : "r"((uint)(size_t)row)
-               : "memory");
-  return (uint4)(a, b, c, d);
-}
+#define DEFINE_LOAD(name, instruction)                  \
+  INLINE Fragment name(local const uint4* row) {        \
+    uint a, b, c, d;                                    \
+    __asm__ volatile(instruction " {%0, %1, %2, %3}, [%4];" \
+                     : "=r"(a), "=r"(b), "=r"(c), "=r"(d)   \
+                     : "r"((uint)(size_t)row)           \
+                     : "memory");                       \
+    return (uint4)(a, b, c, d);                         \
+  }
+DEFINE_LOAD(loadMatrices, "ldmatrix.sync.aligned.m8n8.x4.shared.b16")
+DEFINE_LOAD(loadTurnedMatrices, "ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16")
 
 INLINE Fragment leftFragment(local const uint4* tile, int rowChunks, int row, int chunk) {
   const uint lane = (uint)get_local_id(0) % 32;
@@ -46,6 +48,30 @@ INLINE Fragment rightFragment(local const uint4* tile, int rowChunks, int row, i
   return loadMatrices(tile + row * rowChunks +
                       chunkAt(rowChunks, lane / 16 * 8 + lane % 8, chunk + lane / 8 % 2));
 }
+
+INLINE Fragment turnedFragment_16(local const uint4* tile, int rowChunks, int k, int chunk) {
+  const uint lane = (uint)get_local_id(0) % 32;
+  return loadTurnedMatrices(tile + k * rowChunks +
+                            chunkAt(rowChunks, lane % 16, chunk + lane / 16));
+}
+
+// The hardware expects k = l % 4 and four more of lane l. Both operands give it two adjacent ones
+// instead, which is how the sums lie.
+INLINE Fragment turnedFragment_32(local const uint4* tile, int rowChunks, int k, int chunk) {
+  const uint lane = (uint)get_local_id(0) % 32;
+  uint words[4];
+  UNROLLED for (int i = 0; i < 4; ++i) {
+    const int at = chunkAt(rowChunks, lane % 4 * 2 + i % 2, chunk + i / 2 * 2 + lane / 16);
+    words[i] = ((local const uint*)(tile + k * rowChunks + at))[lane / 4 % 4];
+  }
+  return vload4(0, words);
+}
+
+#define CHUNK_OF_PAIRS(pair, x) \
+  (uint4)(pair((x)[0], (x)[1]), pair((x)[2], (x)[3]), pair((x)[4], (x)[5]), pair((x)[6], (x)[7]))
+#define fragmentOfSums_float16(sums, spare) CHUNK_OF_PAIRS(pair_float16, sums)
+#define fragmentOfSums_bfloat16(sums, spare) CHUNK_OF_PAIRS(pair_bfloat16, sums)
+#define fragmentOfSums_float32(sums, spare) as_uint4(vload4(0, sums).s0213)
 
 #define MMA(shape, kind, sums, a, b0, b1)                                             \
   __asm__("mma.sync.aligned." shape " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, " \
@@ -89,12 +115,18 @@ INLINE void multiply_float32(float* sums, Fragment a, Fragment b) {
   UNROLLED for (int i = 0; i < 8; ++i) sums[i] += part[i];
 }
 
-// Starts to copy a chunk, or to fill it with zeros.
-INLINE void startCopy(local uint4* to, global const void* from, bool wanted) {
-  __asm__ volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"((uint)(size_t)to),
-      "l"(from),
-               "r"(wanted ? 16 : 0)
-               : "memory");
+#define START_COPY(level)                                                                     \
+  __asm__ volatile("cp.async." level ".shared.global [%0], [%1], 16, %2;" ::"r"((uint)(size_t)to), \
+                   "l"(from), "r"(wanted ? 16 : 0)                                            \
+                   : "memory")
+
+// Starts to copy a chunk, or to fill it with zeros. A cached one passes the compute unit's cache.
+INLINE void startCopy(bool isCached, local uint4* to, global const void* from, bool wanted) {
+  if (isCached) {
+    START_COPY("ca");
+  } else {
+    START_COPY("cg");
+  }
 }
 
 #define END_COPY_GROUP() __asm__ volatile("cp.async.commit_group;" ::: "memory")
@@ -116,24 +148,48 @@ INLINE float exchange(float value, int mask, volatile local float* spare) {
 typedef struct {
   local const uint4* tile;
   int rowChunks, row, chunk;
+  bool isTurned;
 } Fragment;
 
-INLINE Fragment leftFragment(local const uint4* tile, int rowChunks, int row, int chunk) {
-  const Fragment fragment = {tile, rowChunks, row, chunk};
-  return fragment;
-}
+#define leftFragment(tile, rowChunks, row, chunk) ((Fragment){tile, rowChunks, row, chunk, false})
 #define rightFragment leftFragment
+#define turnedFragment_16(tile, rowChunks, k, chunk) ((Fragment){tile, rowChunks, k, chunk, true})
+#define turnedFragment_32 turnedFragment_16
 
 local const void* chunkOf(Fragment f, int row, int chunk) {
+  if (f.rowChunks == 2) return f.tile + 2 * row + chunk;  // too short to be permuted
   return f.tile + chunkAt(f.rowChunks, f.row + row, f.chunk + chunk);
 }
+
+#define DEFINE_FRAGMENT_OF_SUMS(name, Element, count, encode)                            \
+  INLINE Fragment name(const float* sums, local uint4* spare) {                          \
+    const int lane = get_local_id(0) % 32;                                               \
+    barrier(CLK_LOCAL_MEM_FENCE);                                                        \
+    ROLLED for (int s = 0; s < count; ++s) {                                             \
+      const int row = lane / 4 + s / 2 % 2 * 8, k = s / 4 * 8 + lane % 4 * 2 + s % 2;    \
+      ((local Element*)(spare + 2 * row + k / count))[k % count] = encode(sums[s]);      \
+    }                                                                                    \
+    barrier(CLK_LOCAL_MEM_FENCE);                                                        \
+    return leftFragment(spare, 2, 0, 0);                                                 \
+  }
+DEFINE_FRAGMENT_OF_SUMS(fragmentOfSums_float16, ushort, 8, to_float16)
+DEFINE_FRAGMENT_OF_SUMS(fragmentOfSums_bfloat16, ushort, 8, to_bfloat16)
+DEFINE_FRAGMENT_OF_SUMS(fragmentOfSums_float32, float, 4, )
 
 #define DEFINE_MULTIPLY(name, Sum, count, leftAt, rightAt)                                   \
   __attribute__((noinline)) void name##InLane(Sum* sums, Fragment a, Fragment b, int lane) { \
     ROLLED for (int s = 0; s < 16; ++s) {                                                    \
+      const int column = s / 4 % 2 * 8 + lane % 4 * 2 + s % 2;                               \
       local const void* left = chunkOf(a, lane / 4 + s / 2 % 2 * 8, s / 8);                  \
-      local const void* right = chunkOf(b, s / 4 % 2 * 8 + lane % 4 * 2 + s % 2, s / 8);     \
-      for (int k = 0; k < count; ++k) sums[s % 8] += leftAt(left, k) * rightAt(right, k);    \
+      if (b.isTurned) {                                                                      \
+        for (int k = 0; k < count; ++k) {                                                    \
+          local const void* right = chunkOf(b, s / 8 * count + k, column / count);           \
+          sums[s % 8] += leftAt(left, k) * rightAt(right, column % count);                   \
+        }                                                                                    \
+      } else {                                                                               \
+        local const void* right = chunkOf(b, column, s / 8);                                 \
+        for (int k = 0; k < count; ++k) sums[s % 8] += leftAt(left, k) * rightAt(right, k);  \
+      }                                                                                      \
     }                                                                                        \
   }                                                                                          \
   INLINE void name(Sum* sums, Fragment a, Fragment b) {                                      \
@@ -153,7 +209,7 @@ DEFINE_MULTIPLY(multiply_bfloat16, float, 8, BFLOAT16_AT, BFLOAT16_AT)
 DEFINE_MULTIPLY(multiply_int8, int, 16, INT8_AT, INT8_AT)
 DEFINE_MULTIPLY(multiply_uint8, int, 16, UINT8_AT, INT8_AT)
 
-INLINE void startCopy(local uint4* to, global const void* from, bool wanted) {
+INLINE void startCopy(bool isCached, local uint4* to, global const void* from, bool wanted) {
   *to = wanted ? *(global const uint4*)from : (uint4)0;
 }
 
@@ -172,16 +228,11 @@ INLINE float exchange(float value, int mask, volatile local float* spare) {
 #endif
 
 // Likewise, with another word than zero to fill with.
-INLINE void startCopyOrFill(local uint4* to, global const void* from, bool wanted, uint fill) {
+INLINE void startCopyOrFill(bool isCached, local uint4* to, global const void* from, bool wanted,
+                            uint fill) {
   if (wanted) {
-    startCopy(to, from, true);
+    startCopy(isCached, to, from, true);
   } else {
     *to = (uint4)fill;
   }
 }
-
-#define CHUNK_OF_PAIRS(pair, x) \
-  (uint4)(pair(x[0], x[1]), pair(x[2], x[3]), pair(x[4], x[5]), pair(x[6], x[7]))
-#define encode_float16(x) CHUNK_OF_PAIRS(pair_float16, x)
-#define encode_bfloat16(x) CHUNK_OF_PAIRS(pair_bfloat16, x)
-#define encode_float32(x) as_uint4(vload4(0, x))

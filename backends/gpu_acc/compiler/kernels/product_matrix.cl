@@ -15,6 +15,7 @@
 #define STAGE_CHUNKS ((TILE_M + TILE_N) * ROW_CHUNKS)
 #define QUAD(q) (sums[(q) / 2 / BLOCKS_N][(q) / 2 % BLOCKS_N] + (q) % 2 * 4)
 
+// Columns past the end get nothing, since their sums are dropped.
 #define STAGE(step, slot)                                                                        \
   UNROLLED for (int turn = 0; turn < TURNS(TILE_M); ++turn) {                                    \
     const int row = ROW_OF(TILE_M, LEFT_ROWS_ADJACENT, turn);                                    \
@@ -28,9 +29,9 @@
   UNROLLED for (int turn = 0; turn < TURNS(TILE_N); ++turn) {                                    \
     const int row = ROW_OF(TILE_N, RIGHT_ROWS_ADJACENT, turn);                                   \
     const int chunk = CHUNK_OF(TILE_N, RIGHT_ROWS_ADJACENT, turn);                               \
-    if (HAS_TURN(TILE_N, turn)) {                                                                \
-      stageRight(ARGUMENTS, batch, WITHIN(firstColumn + columnInRow(RUN, row), COLUMNS, TILE_N), \
-                 (firstStep + (step)) * TILE_K + chunk * CHUNK,                                  \
+    const Index column = firstColumn + columnInRow(RUN, row);                                    \
+    if (HAS_TURN(TILE_N, turn) && IS_WITHIN(column, COLUMNS, TILE_N)) {                          \
+      stageRight(ARGUMENTS, batch, column, (firstStep + (step)) * TILE_K + chunk * CHUNK,        \
                  tiles + (slot) * STAGE_CHUNKS + TILE_M * ROW_CHUNKS +                           \
                      chunkAt(ROW_CHUNKS, row, chunk));                                           \
     }                                                                                            \
@@ -142,7 +143,7 @@ KERNEL {
 #endif
   if (!finishes) return;
 
-  // Rows past the end repeat the last row's work, which keeps branches from between the loads.
+  // Rows past the end repeat other rows' work, which keeps branches from between the loads.
   HOT_LOOP for (int j = 0; j < WARP_N / (4 * RUN); ++j) {
     HOT_LOOP for (int part = 0; part < RUN; part += FINISH_WIDTH) {
       const Index column = firstColumn + warpColumn + (4 * j + lane % 4) * RUN + part;
