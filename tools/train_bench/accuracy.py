@@ -23,6 +23,7 @@ from tools.train_bench.scenes import write_scenes
 from tools.train_bench.scores import class_names, mean_average_precision
 
 Result = tuple[str, bool]
+STYLE_WEIGHT = 1
 
 
 def train(options: argparse.Namespace, task: str, data: Path, *more: str) -> partita.Model:
@@ -101,24 +102,39 @@ def mosaic(side: int) -> NDArray[np.uint8]:
     )
 
 
+def pretrained_features() -> Any:
+    """The start of ResNet-18, with averaging for its strides, which would hatch the picture."""
+    import timm
+    from torch import nn
+
+    from tools.train_bench.cases import Stages
+
+    resnet = timm.create_model("resnet18.a1_in1k", pretrained=True).eval()
+    for layer in resnet.modules():
+        if isinstance(layer, nn.Conv2d):
+            layer.stride = (1, 1)
+    return Stages(
+        nn.Sequential(resnet.conv1, resnet.bn1, resnet.act1),
+        nn.Sequential(nn.AvgPool2d(2), resnet.layer1[0]),
+        nn.Sequential(resnet.layer1[1], nn.AvgPool2d(2), resnet.layer2[0]),
+    )
+
+
 def style_transfer(options: argparse.Namespace) -> Result:
     import torch
     from sklearn.datasets import load_sample_image
 
-    from tools.bench.torch_models import pretrained_resnet50
-    from tools.train_bench.cases import Stages
     from tools.train_bench.torch_tasks import StyleTransfer
 
     torch.set_num_threads(options.threads)
-    resnet: Any = pretrained_resnet50()
-    features = Stages(
-        torch.nn.Sequential(resnet.conv1, resnet.bn1, resnet.act1),
-        torch.nn.Sequential(resnet.maxpool, resnet.layer1[0]),
-    )
+    features = pretrained_features()
     task = tasks.Context(backends=options.backends, threads=options.threads).style_transfer(
-        feature_network=features.save(options.folder / "features.onnx"), width=16, input_size=64
+        feature_network=features.save(options.folder / "features.onnx"),
+        width=16,
+        input_size=64,
+        style_weight=STYLE_WEIGHT,
     )
-    twin = StyleTransfer(task.weights(), features=features)
+    twin = StyleTransfer(task.weights(), features=features, style_weight=STYLE_WEIGHT)
     optimizer = torch.optim.Adam(twin.weights.values())
 
     style = mosaic(64)
@@ -141,7 +157,7 @@ def style_transfer(options: argparse.Namespace) -> Result:
         task.step(examples)
         twin.step(optimizer, examples)
     # Both are scored by PyTorch, on a photograph that neither has seen.
-    trained = StyleTransfer(task.weights(), features=features)
+    trained = StyleTransfer(task.weights(), features=features, style_weight=STYLE_WEIGHT)
     batches = [{k: torch.from_numpy(v) for k, v in batch(held).items()} for _ in range(8)]
     ours, theirs = (np.mean([one.loss(b).item() for b in batches]) for one in (trained, twin))
     if options.picture:
