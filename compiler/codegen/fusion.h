@@ -11,6 +11,12 @@
 
 namespace partita {
 
+// A conv with several groups, each of one input channel.
+inline bool isDepthwise(Op op) {
+  return op.primitive() == Primitive::kConv && op.integer("groups") > 1 &&
+         op.operand(1).dim(-2) == 1;
+}
+
 // At most one root, with the elementwise, movement and gather operations around it. A group without
 // a root is a map: each element of `exit` is computed by itself.
 struct Group {
@@ -53,9 +59,9 @@ struct FusionPolicy {
   bool savesLaunches = false;
   // Whether a transpose is to stay out of the kernels of convolutions and pools. May be null.
   bool (*standsAlone)(Op op) = nullptr;
-  // Whether the one root that takes a float as its first operand computes it too. `producer` is a
-  // binary operation on stored values, or a depthwise conv, with at most a bias, an activation and
-  // reshapes after it. May be empty.
+  // Whether the one root that takes a float as its first operand computes it too. `producer` is
+  // an add, sub or mul of stored values, or a depthwise conv, with at most a bias, an activation
+  // and reshapes after it. May be empty.
   std::function<bool(Op producer, Op reader)> computesInReader;
 };
 
@@ -71,8 +77,6 @@ struct Fusion {
 
 Fusion fuse(const Partition& partition, const FusionPolicy& policy);
 
-// A conv with several groups, each of one input channel.
-bool isDepthwise(Op op);
 // A step with the group's label, operations and arithmetic.
 Step stepFor(const Group& group);
 // What the group reads and writes at typical sizes, counting each element once.

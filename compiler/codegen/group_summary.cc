@@ -55,11 +55,6 @@ int64_t elementsRead(const Group& group, Value input) {
 
 }  // namespace
 
-bool isDepthwise(Op op) {
-  return op.primitive() == Primitive::kConv && op.integer("groups") > 1 &&
-         op.operand(1).dim(-2) == 1;
-}
-
 Step stepFor(const Group& group) {
   Step step{.label = labelOf(group), .ops = group.ops};
   for (const Op op : group.ops) {

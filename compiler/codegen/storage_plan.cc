@@ -8,10 +8,12 @@ namespace {
 // These bound a kernel's size, since an epilogue is repeated for each register of a tile.
 constexpr size_t kLongestEpilogue = 24;
 constexpr int64_t kLargestExpression = 64;
-// Of a concat that one kernel reads. OpenCL promises a kernel room for only 64 buffers.
-constexpr int kMostComputedParts = 16;
+// OpenCL promises a kernel room for the arguments of only 64 buffers, and fewer with dynamic sizes.
+constexpr int kMostBuffers = 56;
+// Of a concat that one kernel reads: any parts, and stored ones of static shapes.
+constexpr int kMostParts = 16;
 constexpr int kMostStoredParts = 48;
-// Where launches are saved: the elements of a small value, and how often one may be computed.
+// Where launches are saved: a small value's elements, and how many may be computed in all.
 constexpr int64_t kLargestSmallValue = 1 << 14;
 constexpr double kMostRecomputations = 1 << 21;
 
@@ -60,11 +62,12 @@ class StoragePlanner : StoragePlan {
     for (const Op op : ops_) {
       if (isRoot(op)) limitPrologues(op);
       if (inlinedDepthwise_.contains(op) && isInlined(op.operand(0))) stored.insert(op.operand(0));
-      if (writtenInParts.contains(op) && isMostlyCopies(op)) writtenInParts.erase(op);
+      if (writtenInParts.contains(op) && isBetterChosenFrom(op)) writtenInParts.erase(op);
       if (writtenInParts.contains(op)) stored.insert(op.result());
     }
     storeWhatWouldBeRepeated();
     storeWhatIsTooLong();
+    if (policy_.savesLaunches) storeWhatReadsTooManyBuffers();
     return std::move(*this);
   }
 
@@ -77,11 +80,11 @@ class StoragePlanner : StoragePlan {
     return policy_.savesLaunches && value.type().count().bounds().max <= kLargestSmallValue;
   }
   bool isSmallConcat(Op concat) const {
-    return concat.operandCount() <= kMostComputedParts && isSmall(concat.result());
+    return concat.operandCount() <= kMostParts && isSmall(concat.result());
   }
 
   // Whether its parts would need kernels of their own, and no vector would straddle two of them.
-  bool isMostlyCopies(Op concat) {
+  bool isBetterChosenFrom(Op concat) {
     constexpr int kLongestVector = 8;
     if (!policy_.savesLaunches || concat.operandCount() > kMostStoredParts) return false;
     const int64_t axis = concat.integer("axis");
@@ -89,9 +92,11 @@ class StoragePlanner : StoragePlan {
     for (const Value part : concat.operands()) {
       const Dim run = product(std::span(part.shape()).subspan(axis));
       if (run.knownDivisor() % kLongestVector != 0) return false;
-      if (isInlined(part) && concat.operandCount() > kMostComputedParts) return false;
-      const bool isMadeInPlace =
-          rootOf.contains(part.producer()) && users[part].size() == 1 && !outputs.contains(part);
+      const bool isSimple = !isInlined(part) && isStatic(part.shape());
+      if (!isSimple && concat.operandCount() > kMostParts) return false;
+      const Op maker = part.producer();
+      const bool isMadeInPlace = (rootOf.contains(maker) || writtenInParts.contains(maker)) &&
+                                 users[part].size() == 1 && !outputs.contains(part);
       copies += isMadeInPlace ? 0 : 1;
     }
     return copies >= 2 && 2 * copies >= concat.operandCount();
@@ -311,6 +316,25 @@ class StoragePlanner : StoragePlan {
         stored.insert(op.result());
       } else {
         sizes[op.result()] = size;
+      }
+    }
+  }
+
+  void storeWhatReadsTooManyBuffers() {
+    // At most, for an inlined operation, or for a root with its epilogue.
+    std::unordered_map<Op, int> buffers;
+    for (const Op op : ops_) {
+      if (writtenInParts.contains(op)) continue;
+      const Op kernel = rootOf.contains(op) ? rootOf.at(op) : op;
+      int left = op.operandCount();
+      for (const Value operand : op.operands()) {
+        --left;
+        const Op producer = operand.producer();
+        if (rootOf.contains(producer) && rootOf.at(producer) == kernel) continue;
+        const int own = isInlined(operand) ? buffers[producer] : 1;
+        const bool fits = own <= 1 || buffers[kernel] + own + left <= kMostBuffers;
+        if (!fits) stored.insert(operand);
+        buffers[kernel] += fits ? own : 1;
       }
     }
   }

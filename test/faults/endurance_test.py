@@ -3,7 +3,7 @@
 import partita
 import pytest
 
-from tools.bench.endurance import growth_over_loads, growth_over_runs, idle_load
+from tools.bench.endurance import growth_over_contexts, growth_over_runs, idle_load
 
 # Less than the smallest block that malloc gives, for each of the loads.
 SLACK_BYTES = 256 << 10
@@ -26,7 +26,7 @@ def test_a_million_runs_leave_nothing(artifact):
 
 def test_ten_thousand_loads_leave_nothing(artifact):
     # Large enough to start the context's threads.
-    grown = growth_over_loads(artifact(128), 10_000)
+    grown = growth_over_contexts(artifact(128), 10_000)
     # A thread that has been joined may stay listed for a moment.
     assert grown.resident_bytes < SLACK_BYTES and grown.descriptors == 0 and grown.threads <= 1
 

@@ -52,13 +52,13 @@ def growth_over_runs(path: Path, count: int, device: str | None = None) -> Holdi
     return growth(lambda: model.run(inputs), count)
 
 
-def growth_over_loads(path: Path, count: int, device: str | None = None) -> Holdings:
+def growth_over_contexts(path: Path, count: int, device: str | None = None) -> Holdings:
     """Each cycle makes and frees a context, its threads, a model and a worker."""
     inputs = inputs_for(load(path, device))
     return growth(lambda: load(path, device).run(inputs), count)
 
 
-def growth_over_models(path: Path, count: int, device: str | None = None) -> Holdings:
+def growth_over_loads(path: Path, count: int, device: str | None = None) -> Holdings:
     """Likewise in one context, since opening a GPU takes a large part of a second."""
     context = partita.Context(threads=2, opencl_device=device)
     inputs = inputs_for(partita.load(path, context=context))
@@ -87,9 +87,9 @@ def main() -> None:
     arguments = parser.parse_args()
     path, device = arguments.artifact, arguments.opencl_device
     print(f"{arguments.runs} runs added", growth_over_runs(path, arguments.runs, device))
-    print(f"{arguments.loads} loads added", growth_over_models(path, arguments.loads, device))
+    print(f"{arguments.loads} loads added", growth_over_loads(path, arguments.loads, device))
     contexts = arguments.contexts
-    print(f"{contexts} contexts added", growth_over_loads(path, contexts, device))
+    print(f"{contexts} contexts added", growth_over_contexts(path, contexts, device))
     print(f"an idle worker uses {idle_load(path, 1, device):.3%} of a processor")
 
 

@@ -162,12 +162,13 @@ bool fits(const ProductSize& size, const ProductTile& tile, const GpuProfile& gp
 }  // namespace
 
 std::string ProductSize::key() const {
-  return fmt::format(
-      "{} {} {}x{}x{}x{}{}{}{}", onMatrixUnits ? "matrix" : "portable",
-      roundsToTf32 ? "tf32" : nameOf(operand), batches, rows, columns, depth,
-      gathersLeft ? " gathered" : "",
-      leftTaps > 0 ? fmt::format(" after {} tap{}", leftTaps, leftTaps > 1 ? "s" : "") : "",
-      tilesVary || depthVaries ? " dynamic" : "");
+  const std::string computing = leftTaps == 0   ? ""
+                                : leftTaps == 1 ? " computed"
+                                                : fmt::format(" after {} taps", leftTaps);
+  return fmt::format("{} {} {}x{}x{}x{}{}{}{}", onMatrixUnits ? "matrix" : "portable",
+                     roundsToTf32 ? "tf32" : nameOf(operand), batches, rows, columns, depth,
+                     gathersLeft ? " gathered" : "", computing,
+                     tilesVary || depthVaries ? " dynamic" : "");
 }
 
 int ProductTile::threads(const ProductSize& size) const {

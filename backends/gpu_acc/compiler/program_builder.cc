@@ -26,6 +26,7 @@ void ProgramBuilder::add(const Group& group, const PlannedKernels& kernels, Step
     if (made.empty() || made.back().first != bytes) made.emplace_back(bytes, sink.scratch(bytes));
     return made.back().second;
   };
+  const auto doesArithmetic = std::ranges::find(kernels, false, &PlannedKernel::onlyPrepares);
   for (const PlannedKernel& planned : kernels) {
     if (planned.workGroups == 0) continue;
     // 64-bit division is many times slower, so it serves only where the sizes are known to need it.
@@ -44,7 +45,7 @@ void ProgramBuilder::add(const Group& group, const PlannedKernels& kernels, Step
            group.ops[0].describeSource(), gpu_.name);
     }
     Step step = stepFor(group);
-    if (&planned != &kernels[kernels.front().onlyPrepares ? 1 : 0]) step.arithmetic = 0;
+    if (&planned != &*doesArithmetic) step.arithmetic = 0;
     step.kernel = intern(writer, planned, step.label);
     if (!planned.detail.empty()) step.label += fmt::format(" ({})", planned.detail);
     writer.arguments().fill(step, sink);

@@ -27,7 +27,7 @@ Sharing sharingOf(const Rows& rows, const GpuProfile& gpu) {
   const int64_t length =
       std::max(rows.length.typical(), rows.length.isStatic() ? 1 : kLeastDynamicLength);
   const int64_t count = std::max<int64_t>(rows.count.typical(), 1);
-  const int64_t runs = (length + rows.lanes - 1) / rows.lanes;
+  const int64_t runs = divideUp(length, rows.lanes);
   const int most = workGroupSize(256, gpu);
   // Enough neighbours work side by side for their loads to merge.
   const int64_t sideBySide = std::min<int64_t>(16, most);

@@ -88,9 +88,10 @@ PlannedKernels planUnfolded(const Group& group, const Factors& factors, Product 
   const Op conv = group.root;
   const Value x = conv.operand(0), weights = conv.operand(1);
   const bool isOnMatrixUnits = factors.sum == DType::kF32 && gpu.matrixUnits != MatrixUnits::kNone;
-  const bool isStreamed = gathering.rows.bounds().min <= kMostStreamedRows;
-  if (!isOnMatrixUnits || isStreamed || gathering.left.copy || gathering.leftTaps > 0 ||
-      gathering.batches != 1 || !PackedWeights::of(factors.right, 0)) {
+  const bool mayBeStreamed = gathering.rows.bounds().min <= kMostStreamedRows;
+  const auto packed = PackedWeights::of(factors.right, 0);
+  if (!isOnMatrixUnits || mayBeStreamed || gathering.left.copy || gathering.leftTaps > 0 ||
+      gathering.batches != 1 || !packed) {
     return {};
   }
   const int lanes = longestRun(x.element());
@@ -104,7 +105,7 @@ PlannedKernels planUnfolded(const Group& group, const Factors& factors, Product 
       joined({weights.shape().begin(), weights.shape().end() - 3}, {unfolding.shape.back()});
   gathering.depth = product(depth);
   gathering.left = sideOf(unfolding, depth);
-  gathering.right = PackedWeights::of(factors.right, 0)->inSegments(segment).side();
+  gathering.right = packed->inSegments(segment).side();
 
   PlannedKernels kernels{planWriting(unfolding, group, factors.left, gpu),
                          planProduct(gathering, gpu).front()};

@@ -58,6 +58,29 @@ TEST_CASE("A concat of tensors that are stored anyway is read where they lie") {
   CHECK(mismatches(actual.run(inputs), expected.run(inputs), {}) == "");
 }
 
+TEST_CASE("No kernel reads more buffers than OpenCL has room for") {
+  const BuildGraph build = [](Graph& graph) {
+    const auto manyParts = [&] {
+      Values parts;
+      for (int i = 0; i < 40; ++i) parts.push_back(input(graph, DType::kF32, {64, 8}));
+      return concat(parts, 1);
+    };
+    const Value first = manyParts(), second = manyParts();
+    output(first + second);
+  };
+  CHECK(kernelLabels(Compiled(build, optionsFor(kPortable))) == "concat\nconcat + add\n");
+}
+
+TEST_CASE("Products fill a concat of concats in place") {
+  const BuildGraph build = [](Graph& graph) {
+    const auto block = [&] {
+      return matmul(input(graph, DType::kF32, {136, 4}), input(graph, DType::kF32, {4, 64}));
+    };
+    output(concat({concat({block(), block()}, 1), concat({block(), block()}, 1)}, 0));
+  };
+  CHECK(std::ranges::count(kernelLabels(Compiled(build, optionsFor(kPortable))), '\n') == 4);
+}
+
 TEST_CASE("A small value is computed again for each element, unless that is dear") {
   const auto [rows, isPlain, kernels] =
       GENERATE(table<int64_t, bool, int64_t>({{9, true, 1}, {9, false, 2}, {1 << 20, true, 2}}));

@@ -91,7 +91,7 @@ class WindowKernel {
   // The two ends are generated with the taps on padding left out.
   template <class Emit>
   void emitStaticRow(int64_t size, int64_t border, const Emit& emitFrom) {
-    const int64_t pieces = (size + neighbours() - 1) / neighbours();
+    const int64_t pieces = divideUp(size, neighbours());
     const auto width = static_cast<int>(divideUp(size, pieces));
     const int64_t spare = size - (pieces - 2) * width;
     if (pieces == 1) return emitFrom(0, width, false);

@@ -17,26 +17,29 @@
 // The element that a lane holds as number `at` of its query `i`.
 #define HELD(blocks, i, at) blocks[(at) / 4 * 8 + (at) % 4 / 2 * 4 + (i) * 2 + (at) % 2]
 
-#define STAGE_ROWS(stage, tile, rows, rowChunks, first, size, positionOf)                    \
-  UNROLLED for (int turn = 0; turn < (rows * rowChunks + THREADS - 1) / THREADS; ++turn) {   \
-    const uint row = (turn * THREADS + item) / rowChunks;                                    \
-    const uint chunk = (turn * THREADS + item) % rowChunks;                                  \
-    local uint4* to = (tile) + chunkAt(rowChunks, row, chunk);                               \
-    if (rows * rowChunks % THREADS != 0 && row >= rows) continue;                            \
-    if (size % rows == 0 || (first) + (Index)(positionOf) < size) {                          \
-      stage(ARGUMENTS, batch, (first) + (Index)(positionOf), chunk * CHUNK, to);             \
-    } else {                                                                                 \
-      *to = 0;                                                                               \
-    }                                                                                        \
+// The tile's `row` gets the position first + offsetOf(row).
+#define STAGE_ROWS(stage, tile, rows, rowChunks, first, size, offsetOf)                        \
+  UNROLLED for (int turn = 0; turn < ((rows) * (rowChunks) + THREADS - 1) / THREADS; ++turn) { \
+    const uint row = (turn * THREADS + item) / (rowChunks);                                    \
+    const uint chunk = (turn * THREADS + item) % (rowChunks);                                  \
+    const Index position = (first) + (Index)offsetOf(row);                                     \
+    local uint4* to = (tile) + chunkAt(rowChunks, row, chunk);                                 \
+    if ((rows) * (rowChunks) % THREADS != 0 && row >= (rows)) continue;                        \
+    if ((size) % (rows) == 0 || position < (size)) {                                           \
+      stage(ARGUMENTS, batch, position, chunk * CHUNK, to);                                    \
+    } else {                                                                                   \
+      *to = 0;                                                                                 \
+    }                                                                                          \
   }
-
+#define QUERY_IN(row) (row)
 // In this order a lane's scores belong to runs of adjacent keys, whose bias is one load.
-#define STAGE_KEYS(first, tiles)                                                         \
-  if ((first) < KEYS) {                                                                  \
-    STAGE_ROWS(stageKey, tiles, TILE_T, KEY_CHUNKS, first, KEYS, columnInRow(CHUNK, row)) \
-    STAGE_ROWS(stageValue, tiles + TILE_T * KEY_CHUNKS, TILE_T, VALUE_CHUNKS, first, KEYS, \
-               columnInRow(CHUNK, row))                                                  \
-  }                                                                                      \
+#define KEY_IN(row) columnInRow(CHUNK, row)
+
+#define STAGE_KEYS(first, tiles)                                                                   \
+  if ((first) < KEYS) {                                                                            \
+    STAGE_ROWS(stageKey, tiles, TILE_T, KEY_CHUNKS, first, KEYS, KEY_IN)                           \
+    STAGE_ROWS(stageValue, tiles + TILE_T * KEY_CHUNKS, TILE_T, VALUE_CHUNKS, first, KEYS, KEY_IN) \
+  }                                                                                                \
   END_COPY_GROUP();
 
 KERNEL {
@@ -48,7 +51,7 @@ KERNEL {
   local uint4 spare[THREADS];
   local uint4* queries = tiles + 2 * STAGE_CHUNKS;
 
-  STAGE_ROWS(stageQuery, queries, TILE_Q, KEY_CHUNKS, firstQuery, QUERIES, row)
+  STAGE_ROWS(stageQuery, queries, TILE_Q, KEY_CHUNKS, firstQuery, QUERIES, QUERY_IN)
   STAGE_KEYS(0, tiles)
   float largest[2] = {-INFINITY, -INFINITY}, total[2] = {0, 0}, sums[8 * VALUE_BLOCKS];
   UNROLLED for (int s = 0; s < 8 * VALUE_BLOCKS; ++s) sums[s] = 0;

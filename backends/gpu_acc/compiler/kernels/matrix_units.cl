@@ -120,7 +120,7 @@ INLINE void multiply_float32(float* sums, Fragment a, Fragment b) {
                    "l"(from), "r"(wanted ? 16 : 0)                                            \
                    : "memory")
 
-// Starts to copy a chunk, or to fill it with zeros. A cached one passes the compute unit's cache.
+// Starts to copy a chunk, or to fill it with zeros. A cached one is kept in the compute unit.
 INLINE void startCopy(bool isCached, local uint4* to, global const void* from, bool wanted) {
   if (isCached) {
     START_COPY("ca");

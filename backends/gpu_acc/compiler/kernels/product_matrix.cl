@@ -143,7 +143,8 @@ KERNEL {
 #endif
   if (!finishes) return;
 
-  // Rows past the end repeat other rows' work, which keeps branches from between the loads.
+  // Rows past the end repeat other rows' work, which keeps branches from between the loads. They
+  // store the same bits again, as long as no result shares memory with what the kernel reads.
   HOT_LOOP for (int j = 0; j < WARP_N / (4 * RUN); ++j) {
     HOT_LOOP for (int part = 0; part < RUN; part += FINISH_WIDTH) {
       const Index column = firstColumn + warpColumn + (4 * j + lane % 4) * RUN + part;

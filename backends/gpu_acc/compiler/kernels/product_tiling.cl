@@ -32,8 +32,10 @@
 #define CHUNK_OF(rows, rowsAdjacent, turn) \
   ((rowsAdjacent) ? ((turn) * THREADS + (uint)item) / (rows) : (uint)item % ROW_CHUNKS)
 
-// A tile that overhangs starts over. Repeating one row would make its loads queue for one line.
-#define WITHIN(position, size, tileSize)                                \
-  ((size) % (tileSize) == 0 || (Index)(position) < (size) ? (Index)(position) \
-                                                   : min((Index)(position) - (Index)(size), (Index)(size) - 1))
+// A tile that overhangs goes on from the first row, while there are any. If it only repeated the
+// last, its loads would queue for one line of the cache.
+#define WITHIN(position, size, tileSize)         \
+  (IS_WITHIN((Index)(position), size, tileSize) \
+       ? (Index)(position)                       \
+       : min((Index)(position) - (Index)(size), (Index)(size) - 1))
 #define IS_WITHIN(position, size, tileSize) ((size) % (tileSize) == 0 || (position) < (size))
