@@ -59,6 +59,21 @@ Loop byteLoop(const CpuProfile& cpu) {
 
 double rateOf(const Loop& loop) { return kSums * loop.operationsPerStep / timePerRound(loop.run); }
 
+// The threads take small tasks, as in a kernel, so one that shares a core does not hold up the
+// rest. Which do share one is the system's choice, so this is the median of several sets.
+double sharedRateOf(const Loop& loop, int threads) {
+  const int64_t tasks = int64_t{16} * threads;
+  std::array<double, 5> times{};
+  for (double& time : times) {
+    runtime::ThreadPool pool(threads);
+    const runtime::Team team(pool, threads);
+    time = timePerRound(
+        [&](int64_t rounds) { team.forEach(tasks, [&](int64_t) { loop.run(rounds); }); });
+  }
+  std::ranges::sort(times);
+  return static_cast<double>(tasks * kSums * loop.operationsPerStep) / times[times.size() / 2];
+}
+
 // Each thread copies one half of its own memory to the other.
 double bandwidthOf(const runtime::Team& team, int64_t bytesPerThread) {
   std::vector<std::vector<char>> memory(team.thread_count, std::vector<char>(bytesPerThread, 1));
@@ -105,10 +120,8 @@ CpuProfile measureCpu(int threads) {
   cpu.int8Rate = rateOf(byteLoop(cpu));
   cpu.cacheBandwidth = bandwidthOf(one, cpu.cacheBytes / 2);
   cpu.memoryBandwidth = bandwidthOf(all, kPastAnyCache / cpu.threads);
-  const double together = timePerRound(
-      [&](int64_t rounds) { all.forEach(cpu.threads, [&](int64_t) { floats.run(rounds); }); });
-  const double rate = cpu.threads * kSums * floats.operationsPerStep / together;
-  cpu.parallelSpeedup = std::clamp<double>(rate / cpu.float32Rate, 1, cpu.threads);
+  cpu.parallelSpeedup =
+      std::clamp<double>(sharedRateOf(floats, cpu.threads) / cpu.float32Rate, 1, cpu.threads);
   cpu.forkMicroseconds = forkTimeOf(all);
   return cpu;
 }
