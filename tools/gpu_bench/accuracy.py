@@ -27,7 +27,8 @@ def errors(depth: int, folder: Path) -> list[float]:
     for tier, options in [("portable", []), ("partita", []), ("partita", ["--allow-tf32"])]:
         run_command_line(
             *("run", folder / "model.onnx", "--input", folder / "x.npy", "--backends", "GpuAcc"),
-            *("--target", folder / f"{tier}.json", "--output-dir", folder / "outputs", *options),
+            *("--target", folder / f"{tier}.json", "--output-dir", folder / "outputs"),
+            *options,
         )
         (output,) = (folder / "outputs").iterdir()
         found.append(float(np.linalg.norm(np.load(output) - exact) / np.linalg.norm(exact)))
