@@ -223,7 +223,7 @@ void Ports::shapeOutput(size_t index) {
   Output& output = outputs_[index];
   const PartitaPort& port = model_.outputs()[index];
   const std::span dims = spanOf(plan_.stored.outputs()->Get(index)->dims());
-  std::array<int64_t, kMostAxes> sizes;
+  std::array<int64_t, kMaxRank> sizes;
   // A negative size has a guard, which the run will reach.
   std::ranges::transform(dims, sizes.begin(),
                          [&](int32_t size) { return std::max<int64_t>(sizes_[size], 0); });

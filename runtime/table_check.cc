@@ -29,7 +29,7 @@ bool areAlignedToEight(const auto*... lists) {
 
 bool isSoundPort(const format::Port* port) {
   const size_t rank = port->shape()->size();
-  return port->element() < kDTypeCount && rank <= kMostAxes &&
+  return port->element() < kDTypeCount && rank <= kMaxRank &&
          port->typical_shape()->size() == rank && port->dim_names()->size() == rank &&
          port->zero_points()->size() == port->scales()->size() &&
          areAlignedToEight(port->shape(), port->typical_shape(), port->scales(),

@@ -27,8 +27,8 @@ std::byte* gather(const Tensor& tensor, int axis, const std::byte* from, std::by
 }  // namespace
 
 Tensor Tensor::withShape(DType element, std::span<const int64_t> shape) {
-  if (shape.size() > kMostAxes) {
-    fail(ErrorCode::kInvalidArgument, "a tensor has at most {} axes, not {}", kMostAxes,
+  if (shape.size() > kMaxRank) {
+    fail(ErrorCode::kInvalidArgument, "a tensor has at most {} axes, not {}", kMaxRank,
          shape.size());
   }
   Tensor tensor{.element = element, .rank = static_cast<int32_t>(shape.size())};

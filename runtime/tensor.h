@@ -8,11 +8,11 @@
 #include <string>
 
 #include "base/dtype.h"
+#include "base/rank.h"
 #include "runtime/device.h"
 
 namespace partita::runtime {
 
-inline constexpr int kMostAxes = 32;
 // Beyond any machine's memory, and so far below 2^63 that sums of sizes cannot overflow.
 inline constexpr int64_t kMostBytes = int64_t{1} << 46;
 
@@ -32,7 +32,7 @@ struct Tensor {
   int64_t bytes = 0;
   bool isRowMajor = true;
   bool isReadOnly = false;
-  std::array<int64_t, kMostAxes> sizes{}, strides{};
+  std::array<int64_t, kMaxRank> sizes{}, strides{};
   std::shared_ptr<Memory> memory;
 };
 

@@ -13,6 +13,7 @@
 
 #include "base/dtype.h"
 #include "base/primitives.h"
+#include "base/rank.h"
 #include "compiler/ir/constant.h"
 #include "compiler/ir/dim.h"
 
@@ -21,9 +22,6 @@ namespace partita {
 class Block;
 class Graph;
 class Op;
-
-// The most that the runtime holds. Limit::kRank applies below it.
-inline constexpr int kMaxRank = 32;
 
 struct TensorType {
   DType element;

@@ -24,7 +24,7 @@ def python_extension(name, srcs, older_pythons):
         name = name,
         srcs = srcs,
         copts = copts,
-        deps = [":nanobind", "//runtime:headers"],
+        deps = [":nanobind", "//base:rank", "//runtime:headers"],
         linkstatic = True,
         alwayslink = True,
     )
@@ -43,7 +43,7 @@ def python_extension(name, srcs, older_pythons):
         outputs.append(output)
         native.genrule(
             name = "{}_for_{}".format(name, version),
-            srcs = srcs + [_NANOBIND_SOURCE, _EXPORTS, _RUNTIME, "//runtime:public_headers"],
+            srcs = srcs + [_NANOBIND_SOURCE, _EXPORTS, _RUNTIME, "//base:rank.h", "//runtime:public_headers"],
             outs = [output],
             cmd = " ".join(
                 [PREFIX + "/bin/clang++ -shared -fPIC -fuse-ld=lld -I. -Iruntime/include -o $@"] +

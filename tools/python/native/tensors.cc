@@ -8,6 +8,7 @@
 #include <array>
 #include <bit>
 
+#include "base/rank.h"
 #include "tools/python/native/native.h"
 
 namespace partita::python {
@@ -15,7 +16,6 @@ namespace {
 
 using nb::dlpack::dtype_code;
 
-constexpr size_t kMostAxes = 32;
 constexpr char kCapsule[] = "dltensor_versioned";
 constexpr char kOldCapsule[] = "dltensor";
 
@@ -59,9 +59,9 @@ std::optional<PartitaDType> dtypeOf(const Py_buffer& buffer) {
 
 std::optional<api::Tensor> borrow(HeldBuffer buffer, PartitaDType dtype) {
   const Py_buffer& view = *buffer;
-  std::array<int64_t, kMostAxes> shape{};
-  std::array<int64_t, kMostAxes> strides{};
-  for (size_t axis = 0; axis < std::min<size_t>(view.ndim, kMostAxes); ++axis) {
+  std::array<int64_t, kMaxRank> shape{};
+  std::array<int64_t, kMaxRank> strides{};
+  for (size_t axis = 0; axis < std::min<size_t>(view.ndim, kMaxRank); ++axis) {
     shape[axis] = view.shape[axis];
     if (view.strides == nullptr) continue;
     if (view.strides[axis] % view.itemsize != 0) return std::nullopt;
@@ -160,7 +160,7 @@ std::optional<api::Tensor> viewOf(nb::handle object, bool writable) {
 nb::object toArray(const api::Tensor& tensor) {
   const PartitaTensorInfo info = tensor.info();
   const StandardType& type = kTypes[info.dtype < kTypes.size() ? info.dtype : PARTITA_UINT8];
-  std::array<size_t, kMostAxes> shape{};
+  std::array<size_t, kMaxRank> shape{};
   std::copy_n(info.shape, info.rank, shape.begin());
   const nb::capsule owner(new api::Tensor(tensor),
                           [](void* held) noexcept { delete static_cast<api::Tensor*>(held); });
