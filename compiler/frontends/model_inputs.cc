@@ -27,7 +27,9 @@ std::string describeDeclared(const DeclaredInput& input) {
 // Steers costs and tiling until --dim says better: one item, an image's side, a sequence's length.
 int64_t guessTypical(const std::string& name, size_t axis, size_t rank) {
   if ((axis == 0 && rank > 1) || name.find("batch") != std::string::npos) return 1;
-  return rank == 4 ? 224 : 128;
+  if (rank <= 5) return rank == 4 ? 224 : 128;
+  // Together, more axes come to no more elements than five do.
+  return int64_t{1} << (28 / (rank - 1));
 }
 
 template <class Value>

@@ -66,6 +66,13 @@ def test_a_variable_moves_its_limit(tmp_path, variable, graph, too_low, enough):
     assert_refused(compiled(tmp_path, graph, **{variable: "many"}), f"{variable} must be")
 
 
+@pytest.mark.parametrize("rank", [6, 11, 16])
+def test_many_dynamic_axes_need_no_typical_sizes(tmp_path, rank):
+    axes = ", ".join(f"d{axis}" for axis in range(rank))
+    result = compiled(tmp_path, f"(float[{axes}] x) => (float[] y) {{ y = Transpose(x) }}")
+    assert result.returncode == 0, result.stderr
+
+
 @pytest.mark.parametrize(
     ("graph", "cause"),
     [
