@@ -16,7 +16,7 @@ import numpy as np
 from ._context import Context, FilePath, choose_context
 from ._errors import InvalidArgumentError, PartitaWarning, error_for
 from ._model import Model, PlanChoice
-from ._tensor import Tensor
+from ._tensor import Tensor, row_major
 from ._worker import Arrays
 
 _LIBRARIES = Path(__file__).parent / "lib"
@@ -113,17 +113,22 @@ def _array_of(element: Any, items: Sequence[object]) -> tuple[Any, int]:
     return (element * len(items))(*items), len(items)
 
 
-def _values(arrays: Arrays, held: list[object]) -> tuple[Any, int]:
-    values = []
-    for name, array in arrays.items():
-        try:
-            native = Tensor(array).to("cpu")._native
-        except InvalidArgumentError as error:
-            raise InvalidArgumentError(f"input '{name}': {error}") from None
-        held.append(native)
-        shape, rank = _array_of(c_int64, native.shape)
-        values.append(_Value(name.encode(), native.dtype, rank, shape, native.array().ctypes.data))
-    return _array_of(_Value, values)
+def _value(name: str, array: object) -> _Value:
+    try:
+        native = row_major(array if isinstance(array, np.ndarray) else Tensor(array).numpy())
+    except InvalidArgumentError as error:
+        raise InvalidArgumentError(f"'{name}': {error}") from None
+    shape, rank = _array_of(c_int64, native.shape)
+    value = _Value(name.encode(), native.dtype, rank, shape, native.array().ctypes.data)
+    value.keeps_alive = native
+    return value
+
+
+def _values(arrays: Arrays) -> tuple[Any, c_size_t]:
+    values = [_value(name, array) for name, array in arrays.items()]
+    first, count = _array_of(_Value, values)
+    first.keeps_alive = values
+    return first, c_size_t(count)
 
 
 def _c_string(text: FilePath) -> bytes:
@@ -146,7 +151,6 @@ def _call(name: str, model: Source, inputs: Arrays, options: dict[str, Any]) -> 
     files = {key: value for key, value in given.items() if isinstance(value, str | os.PathLike)}
     words = [_c_string(word) for word in _words(options | {"constant": files})]
     messages: list[bytes] = []
-    held: list[object] = []
 
     request = _Request(size=ctypes.sizeof(_Request), warn=_Warn(lambda _, m: messages.append(m)))
     if isinstance(model, str | os.PathLike):
@@ -156,8 +160,9 @@ def _call(name: str, model: Source, inputs: Arrays, options: dict[str, Any]) -> 
         request.bytes, request.byte_count = data, len(data)
     request.options, request.option_count = _array_of(c_char_p, words)
     constants = {key: value for key, value in given.items() if key not in files}
-    request.constants, request.constant_count = _values(constants, held)
-    request.inputs, request.input_count = _values(inputs, held)
+    constant_values, input_values = _values(constants), _values(inputs)
+    request.constants, request.constant_count = constant_values
+    request.inputs, request.input_count = input_values
 
     result = _Bytes()
     _check(

@@ -24,20 +24,24 @@ def numpy_dtype(code: int) -> np.dtype[Any]:
     return np.dtype(getattr(ml_dtypes, name))
 
 
-def _from_array(array: NDArray[Any], writable: bool) -> _native.Tensor | None:
+def row_major(array: NDArray[Any]) -> _native.Tensor:
+    """Shares the elements where they already lie as Partita's do."""
     name = array.dtype.name
     if name not in _NAMES:
         raise InvalidArgumentError(f"a tensor cannot have the type {array.dtype}")
-    if writable and not (
-        array.flags.writeable and array.flags.c_contiguous and array.dtype.isnative
-    ):
-        return None
     if name in _SIGNED_NARROW:
-        if writable:
-            return None
         array = array.astype(np.int8)
-    array = np.require(array.astype(array.dtype.newbyteorder("="), copy=False), requirements="C")
-    return _native.view_of_bits(array.view(f"u{array.itemsize}"), _NAMES.index(name))
+    array = np.require(array, array.dtype.newbyteorder("="), ["C", "A"])
+    tensor = _native.view_of_bits(array.view(f"u{array.itemsize}"), _NAMES.index(name))
+    assert tensor is not None
+    return tensor
+
+
+def _from_array(array: NDArray[Any], writable: bool) -> _native.Tensor | None:
+    tensor = row_major(array)
+    is_shared = array.flags.c_contiguous and array.flags.aligned and array.dtype.isnative
+    can_write = is_shared and array.flags.writeable and array.dtype.name not in _SIGNED_NARROW
+    return tensor if can_write or not writable else None
 
 
 def _from_dlpack(source: Any, context: Context) -> _native.Tensor:

@@ -12,8 +12,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from . import _native
-from ._compiler import _array_of, _Bytes, _c_string, _check, _function, _Value, _words
+from ._compiler import (
+    _array_of,
+    _Bytes,
+    _c_string,
+    _check,
+    _function,
+    _Value,
+    _value,
+    _values,
+    _words,
+)
 from ._context import FilePath
 from ._errors import (
     InvalidArgumentError,
@@ -43,31 +52,9 @@ def _library(name: str, result: Any = c_void_p) -> Any:
     return _function("partita_compiler", name, result)
 
 
-def _list_of(element: Any, items: list[Any]) -> tuple[Any, c_size_t]:
-    array, count = _array_of(element, items)
-    return array, c_size_t(count)
-
-
 def _options(options: Mapping[str, object]) -> tuple[Any, c_size_t]:
-    return _list_of(c_char_p, [_c_string(word) for word in _words(options)])
-
-
-def _value(name: str, array: NDArray[Any]) -> _Value:
-    if array.dtype.name not in _native.dtype_names:
-        raise InvalidArgumentError(f"'{name}' cannot have the type {array.dtype}")
-    array = np.require(array, array.dtype.newbyteorder("="), ["C", "A"])
-    code = _native.dtype_names.index(array.dtype.name)
-    shape, rank = _array_of(c_int64, array.shape)
-    value = _Value(name.encode(), code, rank, shape, array.ctypes.data)
-    value.keeps_alive = array
-    return value
-
-
-def _values(arrays: NamedArrays) -> tuple[Any, c_size_t]:
-    values = [_value(name, array) for name, array in arrays.items()]
-    first, count = _list_of(_Value, values)
-    first.keeps_alive = values
-    return first, count
+    words, count = _array_of(c_char_p, [_c_string(word) for word in _words(options)])
+    return words, c_size_t(count)
 
 
 class _Handle:
