@@ -206,7 +206,7 @@ def test_style_transfer_trains_with_a_network_of_fixed_size():
         "--save-weights=weights",
     )
     losses = [float(loss) for loss in re.findall(r"loss (\S+)", result.stderr)]
-    assert losses[-1] < losses[0] * 0.8
+    assert losses[-1] < losses[0] * 0.8 and "styles: 0\n" in result.stderr
     assert "1x24x24x3" in run("run", "model", "--input", "scenes/images/1.bmp").stdout
 
     # Only the loss needs the feature network.

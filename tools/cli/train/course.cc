@@ -49,8 +49,8 @@ class Course {
       fail(ErrorCode::kInvalidFile, "{}: `partita train` did not write it", checkpoint_);
     }
     if (notes["classes"] != classes_) {
-      fail(ErrorCode::kInvalidFile, "{}: its classes are {}, but the data's are {}", checkpoint_,
-           printable(notes["classes"]), printable(classes_));
+      fail(ErrorCode::kInvalidFile, "{}: its {} are {}, but the data's are {}", checkpoint_,
+           data_.classesNoun(), printable(notes["classes"]), printable(classes_));
     }
     finished_ = parseCount("a checkpoint's epoch", notes["epoch"]);
     fmt::print(stderr, "resuming after epoch {}\n", finished_);
@@ -59,8 +59,8 @@ class Course {
   }
 
   std::string run() {
-    fmt::print(stderr, "{} in batches of {}; classes: {}\n", countOf(data_.size(), "example"),
-               batchSize_, printable(classes_));
+    fmt::print(stderr, "{} in batches of {}; {}: {}\n", countOf(data_.size(), "example"),
+               batchSize_, data_.classesNoun(), printable(classes_));
     if (finished_ >= epochs_) return data_.validate(trainer_);
     std::string score;
     while (finished_ < epochs_) {

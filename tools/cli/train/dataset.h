@@ -20,6 +20,8 @@ class Dataset {
   // How many training examples make an epoch.
   virtual size_t size() const = 0;
   virtual Tensors batch(std::span<const size_t> examples, const Random& random) = 0;
+  // What `--class-names` names.
+  virtual const char* classesNoun() const { return "classes"; }
   // A score on the held-out data, in words. Empty if there is none.
   virtual std::string validate(training::Trainer& trainer) const = 0;
 };

@@ -45,6 +45,7 @@ class Pictures : public Dataset {
     return tensors;
   }
 
+  const char* classesNoun() const override { return "styles"; }
   std::string validate(training::Trainer& /*trainer*/) const override { return ""; }
 
  private:
