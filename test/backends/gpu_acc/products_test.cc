@@ -274,6 +274,19 @@ TEST_CASE("Measuring keeps each product's tile in the profile, and the artifact 
   CHECK_THAT(kernelLabels(compiled), ContainsSubstring(chooseTile(size, tuned).str()));
 }
 
+TEST_CASE("The largest portable tiles give the same sums") {
+  GpuProfile gpu = gpuWith(MatrixUnits::kNone);
+  const ProductSize size{.rows = 147, .columns = 136, .depth = 9 * 8};
+  gpu.localMemoryBytes = 48 * 1024;
+  const std::vector<ProductTile> tiles = rankedTiles(size, gpu);
+  const int partM = GENERATE(8, 16);
+  const auto tile = std::ranges::find_if(tiles, [&](const ProductTile& t) {
+    return t.m == 128 && t.n == 128 && t.k == 16 && t.partM == partM && t.splits == 1;
+  });
+  REQUIRE(tile != tiles.end());
+  checkTile(size, *tile, gpu);
+}
+
 // Minutes of building on PoCL, and seconds on a card.
 TEST_CASE("Every tile gives the same sums", "[.card]") {
   const auto [units, element] =
