@@ -38,6 +38,22 @@ def test_one_step_of_sgd_is_the_gradient_of_least_squares(linear):
     np.testing.assert_array_equal(task.weights()["b"], 0)
 
 
+def test_fine_tuning_freezes_an_input_at_an_array(context_on, tmp_path):
+    inputs = "float[n, 2] x, float[2] b"
+    weights = {"w": np.eye(2, dtype=np.float32)}
+    path = save_model(tmp_path / "m.onnx", "y = Gemm(x, w, b)", weights, inputs, "float[] y")
+    task = context_on("CpuRef").fine_tuning(path, constant={"b": np.float32([1, 2])})
+    np.testing.assert_array_equal(task.predict({"x": X})["y"], X + np.float32([1, 2]))
+    with refused("is a path, not bytes", TypeError):
+        context_on("CpuRef").fine_tuning(Path(path).read_bytes())
+
+
+@pytest.mark.parametrize("names", [np.array(["cat", "dog"]), {"cat": 0, "dog": 1}.keys()])
+def test_any_sequence_repeats_an_option(names, context_on):
+    task = context_on("CpuRef").drawing_classifier(class_names=names, batch_size=np.array(1))
+    assert task.predict({"image": np.zeros((1, 28, 28, 1))})["probabilities"].shape == (1, 2)
+
+
 def test_a_checkpoint_continues_exactly(linear, tmp_path):
     examples = {"x": X, "target": [0, 1] * 4}
     first = linear(learning_rate=0.1, freeze="b", weights={"b": [1.0, 2.0]})

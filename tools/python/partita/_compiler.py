@@ -6,7 +6,7 @@ import json
 import os
 import warnings
 import weakref
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from ctypes import POINTER, c_char_p, c_int, c_int32, c_int64, c_size_t, c_void_p
 from pathlib import Path
 from typing import Any, Protocol
@@ -87,10 +87,21 @@ def _check(error: int | None) -> None:
     raise error_for(status, message.decode(errors="backslashreplace"))
 
 
+def _parts(value: object) -> list[object] | None:
+    """None for a single value."""
+    if isinstance(value, np.ndarray):
+        return list(value) if value.ndim > 0 else None
+    if isinstance(value, set | frozenset):
+        raise TypeError("an option's values have an order, so give a list and not a set")
+    return (
+        list(value) if isinstance(value, Iterable) and not isinstance(value, str | bytes) else None
+    )
+
+
 def _text(value: object, separator: str) -> str:
-    if isinstance(value, list | tuple | np.ndarray):
-        return separator.join(_text(part, separator) for part in value)
-    return os.fspath(value) if isinstance(value, os.PathLike) else str(value)
+    if (parts := _parts(value)) is not None:
+        return separator.join(_text(part, separator) for part in parts)
+    return os.fsdecode(value) if isinstance(value, os.PathLike | bytes) else str(value)
 
 
 def _words(options: Mapping[str, object]) -> Iterator[str]:
@@ -103,8 +114,8 @@ def _words(options: Mapping[str, object]) -> Iterator[str]:
         elif isinstance(value, Mapping):
             separator = _SEPARATORS.get(keyword, ",")
             yield from (f"{option}={name}={_text(part, separator)}" for name, part in value.items())
-        elif isinstance(value, list | tuple) and keyword not in _COMMA_LISTS:
-            yield from (f"{option}={_text(part, ',')}" for part in value)
+        elif keyword not in _COMMA_LISTS and (parts := _parts(value)) is not None:
+            yield from (f"{option}={_text(part, ',')}" for part in parts)
         else:
             yield from (option, _text(value, ","))
 
@@ -125,6 +136,8 @@ def _value(name: str, array: object) -> _Value:
 
 
 def _values(arrays: Arrays) -> tuple[Any, c_size_t]:
+    if not isinstance(arrays, Mapping):
+        raise TypeError(f"arrays are given by name in a dict, not in a {type(arrays).__name__}")
     values = [_value(name, array) for name, array in arrays.items()]
     first, count = _array_of(_Value, values)
     first.keeps_alive = values

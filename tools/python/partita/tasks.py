@@ -3,6 +3,8 @@
 import ctypes
 import json
 import math
+import os
+import tempfile
 import threading
 import weakref
 from collections.abc import Callable, Mapping
@@ -115,7 +117,8 @@ class Task:
         for name, given in inputs.items():
             arrays[name] = array = np.asarray(given)
             code = _library("task_input_type", c_int32)(self._handle.pointer, name.encode())
-            if code < 0 or array.dtype.kind not in "biuf" or array.dtype == numpy_dtype(code):
+            is_real = array.dtype.kind in "biuf" or "float" in array.dtype.name
+            if code < 0 or not is_real or array.dtype == numpy_dtype(code):
                 continue
             arrays[name] = converted = array.astype(numpy_dtype(code))
             if converted.dtype.kind in "biu" and not np.array_equal(converted, array):
@@ -255,7 +258,16 @@ class Context:
 
     def fine_tuning(self, model: FilePath, **options: Any) -> Task:
         """Trains an ONNX or TFLite model further."""
-        return Task(self, "fine-tuning", options | {"model": model})
+        if not isinstance(model, str | os.PathLike):
+            raise TypeError(f"the model to fine-tune is a path, not {type(model).__name__}")
+        frozen = dict(options.get("constant") or {})
+        with tempfile.TemporaryDirectory() as folder:
+            for index, (name, value) in enumerate(frozen.items()):
+                if isinstance(value, str | os.PathLike):
+                    continue
+                frozen[name] = os.path.join(folder, f"{index}.npy")
+                np.save(frozen[name], value, allow_pickle=False)
+            return Task(self, "fine-tuning", options | {"model": model, "constant": frozen})
 
     def augmenter(
         self, *, random: Callable[[float, float], float] | None = None, **options: Any
