@@ -59,7 +59,7 @@ class Comparer {
     fixed_ = options_.import;
     for (const auto& [name, value] : inputs_) fixed_.shapes[name] = value.shape();
     fixed_.dims.clear();
-    graph_ = importSource(file_, fixed_);
+    withMadeUpInputs(madeUp_, [&] { graph_ = importSource(file_, fixed_); });
     tolerance_ = how.tolerance.value_or(defaultTolerance());
   }
 
@@ -118,6 +118,7 @@ class Comparer {
         fail(ErrorCode::kInvalidArgument, "{}: input '{}' is neither given nor saved as input_{}",
              against_, slots[i].name, i);
       }
+      if (!value) madeUp_.push_back(slots[i].name);
       Ints typical;
       for (const Dim& dim : arguments[i].shape()) typical.push_back(dim.typical());
       inputs_.emplace(slots[i].name, value ? *value : randomInput(slots[i].element, typical, i));
@@ -141,7 +142,8 @@ class Comparer {
     std::vector<Constant> inputs;
     for (const api::Port& port : model.inputs()) inputs.push_back(values.at(port.name));
     api::Worker worker(model);
-    const std::vector<Constant> outputs = runOnce(model, worker, inputs);
+    std::vector<Constant> outputs;
+    withMadeUpInputs(madeUp_, [&] { outputs = runOnce(model, worker, inputs); });
     for (size_t i = 0; i < outputs.size(); ++i)
       values.insert_or_assign(model.outputs()[i].name, outputs[i]);
     return {std::move(values), compiled.report().plans[0]};
@@ -283,6 +285,7 @@ class Comparer {
   const bool isFolder_;
   const api::Context context_;
   Feed inputs_;
+  std::vector<std::string> madeUp_;
   // The model at the inputs' own shapes, as it was imported.
   ImportOptions fixed_;
   std::unique_ptr<Graph> graph_;

@@ -123,7 +123,7 @@ std::vector<Option> compileOptionTable() {
       {"--precision", "f32|f16|bf16", "Lower the precision, still accumulating in float32"},
       {"--calibrate", "DIR", "Quantize to int8, from the sample inputs in a folder"},
       {"--samples", "DIR", "Inputs for --measure, and to see how far --precision moves outputs"},
-      {"--keep-float32", "PATTERN", "Leave nodes out of --precision and --calibrate", true},
+      {"--keep-float32", "NODE", "Leave a node out of --precision and --calibrate", true},
       {"--allow-tf32", "", "Let a GPU's matrix units round float32 operands to tf32"},
       {"--add-output", "NAME", "Also return an inner tensor", true},
       {"--keep-output", "NAME", "Return only these outputs", true},
@@ -151,7 +151,21 @@ CompileOptions parseCompileOptions(const Arguments& arguments, const api::Contex
                          .dumpDir = arguments.text("--dump-dir")};
   // A misspelt backend is the options' fault, and need not wait for a model to be imported.
   options.placement = withCanonicalNames(options.placement, backendNames(options));
+  sendWarningsTo(options, options.warn);
   return options;
+}
+
+void sendWarningsTo(CompileOptions& options, const std::function<void(const std::string&)>& warn) {
+  options.warn = warn;
+  // A model may be imported several times.
+  const auto warnOnce =
+      [warn, said = std::make_shared<std::set<std::string>>()](const std::string& text) {
+        if (said->insert(text).second) warn(text);
+      };
+  options.import.convert = [warnOnce](const Constant& value, DType element,
+                                      const std::string& input) {
+    return asInputType(value, element, input, warnOnce);
+  };
 }
 
 void addSamples(CompileOptions& options, const Arguments& arguments, const SourceFile& file) {

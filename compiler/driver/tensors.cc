@@ -1,5 +1,7 @@
 #include "compiler/driver/tensors.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <cmath>
 #include <numeric>
@@ -60,6 +62,22 @@ Constant randomInput(DType element, const Ints& shape, uint64_t seed) {
   // Bytes are pixels or quantized reals. Wider integers are indices, masks or counts.
   return bytesOf(element) == 1 ? randomTensor(element, shape, seed, -128, 255)
                                : randomTensor(element, shape, seed, 1, 1);
+}
+
+void withMadeUpInputs(const std::vector<std::string>& names, const std::function<void()>& action) {
+  const auto refuse = [&](ErrorCode code, const char* message) {
+    const bool mayBeCause = code == ErrorCode::kInvalidArgument || code == ErrorCode::kInvalidFile;
+    if (names.empty() || !mayBeCause) throw;
+    fail(code, "{}\n  the sizes and values of '{}' were made up; give real ones with --input",
+         message, fmt::join(names, "', '"));
+  };
+  try {
+    action();
+  } catch (const api::Error& error) {
+    refuse(static_cast<ErrorCode>(error.code()), error.what());
+  } catch (const Error& error) {
+    refuse(error.code(), error.what());
+  }
 }
 
 }  // namespace partita

@@ -2,6 +2,8 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
+#include <string>
 #include <vector>
 
 #include "compiler/ir/constant.h"
@@ -24,5 +26,7 @@ Constant randomTensor(DType element, const Ints& shape, uint64_t seed, double lo
 Constant randomInput(DType element, const Ints& shape, uint64_t seed);
 // At the typical shape.
 Constant randomInput(const api::Port& port, uint64_t seed);
+// Adds to an error of `action` that those inputs were made up, since they may be its cause.
+void withMadeUpInputs(const std::vector<std::string>& names, const std::function<void()>& action);
 
 }  // namespace partita

@@ -2,6 +2,7 @@
 // more.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <string>
 #include <vector>
@@ -25,6 +26,8 @@ struct ImportOptions {
   std::map<std::string, Constant> constants;  // --constant; these inputs leave the signature
   std::vector<std::string> addedOutputs;      // --add-output, after the model's own outputs
   std::string signature;                      // --signature, TFLite only
+  // If set, it may give a frozen or given value the type of its input.
+  std::function<Constant(const Constant&, DType, const std::string& input)> convert;
 };
 
 // The model cannot be imported until some of its inputs are better known. The message names them

@@ -237,12 +237,16 @@ Values addModelInputs(Graph& graph, const std::vector<DeclaredInput>& inputs,
     const auto frozen = options.constants.find(input.port.name);
     if (frozen == options.constants.end()) {
       values.push_back(graph.addInput(input.port, {input.element, shapeOf(input, options, named)}));
-    } else if (frozen->second.element() == input.element) {
-      values.push_back(constant(graph, frozen->second));
-    } else {
-      fail(ErrorCode::kInvalidArgument, "input '{}' is {}, but the model takes {}", input.port.name,
-           frozen->second.element(), input.element);
+      continue;
     }
+    const Constant value = options.convert
+                               ? options.convert(frozen->second, input.element, frozen->first)
+                               : frozen->second;
+    if (value.element() != input.element) {
+      fail(ErrorCode::kInvalidArgument, "input '{}' is {}, but the model takes {}", input.port.name,
+           value.element(), input.element);
+    }
+    values.push_back(constant(graph, value));
   }
   return values;
 }

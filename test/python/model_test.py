@@ -75,6 +75,20 @@ def test_keywords_mirror_the_options(source, arithmetic_graph, tmp_path):
     assert fixed.outputs[1].shape == (5, 1)
 
 
+def test_float64_stands_for_float32_in_frozen_and_given_inputs(source, arithmetic_graph):
+    model = source(arithmetic_graph)
+    with pytest.warns(partita.PartitaWarning, match="rounded to float32 for input 'b'") as caught:
+        frozen = partita.compile(
+            model, backends="CpuRef", constant={"b": [0.1, 2.0]}, inputs={"a": A.tolist()}
+        )
+    assert len(caught) == 1
+    assert np.array_equal(frozen.run({"a": A})["total"], A + np.float32([0.1, 2]))
+    given = {"a": A.tolist(), "b": B.astype(np.float64)}
+    assert partita.compare(model, "CpuRef", inputs=given)["first_divergence"] is None
+    with pytest.raises(ValueError, match="input 'b' is int64, but the model takes float32"):
+        partita.compile(model, constant={"b": [1, 2]})
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

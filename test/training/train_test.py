@@ -207,7 +207,8 @@ def test_style_transfer_trains_with_a_network_of_fixed_size():
     )
     losses = [float(loss) for loss in re.findall(r"loss (\S+)", result.stderr)]
     assert losses[-1] < losses[0] * 0.8 and "styles: 0\n" in result.stderr
-    assert "1x24x24x3" in run("run", "model", "--input", "scenes/images/1.bmp").stdout
+    shown = run("run", "model", "--input", "scenes/images/1.bmp").stdout
+    assert "1x24x24x3" in shown and "styles: 0\n" in shown
 
     # Only the loss needs the feature network.
     task = tasks.Context(backends="CpuAcc").style_transfer(width=2, weights="weights")

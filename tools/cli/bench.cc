@@ -115,7 +115,9 @@ int bench(const Arguments& arguments, const SourceSupport& source) {
   }
 
   const bool wantsSteps = arguments.has("--profile") || arguments.has("--trace");
-  const Timing timing = timeRuns(opened, inputs, wantsSteps ? seconds / 2 : seconds);
+  Timing timing;
+  withMadeUpInputs(given.madeUp(),
+                   [&] { timing = timeRuns(opened, inputs, wantsSteps ? seconds / 2 : seconds); });
   const Profile profile = wantsSteps ? profileSteps(opened, inputs, seconds / 2) : Profile();
   if (arguments.has("--trace")) writeFile(arguments.text("--trace"), traceJson(profile));
 

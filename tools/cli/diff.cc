@@ -164,10 +164,9 @@ int diff(const Arguments& arguments, const SourceSupport& source) {
 
   before.inputs = given.valuesFor(before.model(), GivenInputs::Missing::kRandom);
   shareInputs(before, after);
-  std::vector<std::string> failures;
-  if (const auto differing = compareOutputs(before, after, arguments); !differing.empty()) {
-    failures.push_back("is past --tolerance in " + someNames(differing));
-  }
+  std::vector<std::string> differing, failures;
+  withMadeUpInputs(given.madeUp(), [&] { differing = compareOutputs(before, after, arguments); });
+  if (!differing.empty()) failures.push_back("is past --tolerance in " + someNames(differing));
   if (seconds > 0) {
     const NodeTimes time = compareTimes(before, after, seconds, all);
     if (time.after > time.before * (1 + allowedPercent / 100) + kTimingNoise) {

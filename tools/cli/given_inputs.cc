@@ -73,6 +73,7 @@ std::vector<Constant> GivenInputs::valuesFor(const api::Model& model, Missing mi
            "{0}: input '{1}' ({2} [{3}]) is missing\n  give --input '{1}=PATH'", model.info().name,
            slot.name, slot.element, fmt::join(port.dim_names, port.dim_names + port.rank, " x "));
     }
+    if (!value) madeUp_.push_back(slot.name);
     values.push_back(value ? *value : randomInput(port, values.size()));
   }
   return values;

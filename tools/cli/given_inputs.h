@@ -27,10 +27,11 @@ class GivenInputs {
   enum class Missing : uint8_t { kError, kRandom };
   // In the model's order.
   std::vector<Constant> valuesFor(const api::Model& model, Missing missing);
+  const std::vector<std::string>& madeUp() const { return madeUp_; }
 
  private:
   InputReader reader_;
-  std::vector<std::string> given_;
+  std::vector<std::string> given_, madeUp_;
   std::optional<std::map<std::string, std::string>> paths_;
   std::map<std::string, Constant> fitted_;
 };

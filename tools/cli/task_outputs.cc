@@ -37,7 +37,8 @@ bool TaskOutputs::hasDetections() const {
 
 std::string TaskOutputs::text() const {
   if (classNames_.empty()) return "";
-  return printable(fmt::format("classes: {}", fmt::join(classNames_, ", "))) + '\n' +
+  const char* noun = outputs_.contains("stylized") ? "styles" : "classes";
+  return printable(fmt::format("{}: {}", noun, fmt::join(classNames_, ", "))) + '\n' +
          detectionsText();
 }
 

@@ -47,12 +47,10 @@ struct Job {
         file(sourceOf(request)),
         inputs(feedOf(request.inputs, request.input_count)) {
     options.import.constants.merge(feedOf(request.constants, request.constant_count));
-    options.warn = cli::warn;
-    if (request.warn != nullptr) {
-      options.warn = [request](const std::string& message) {
-        request.warn(request.warn_user, message.c_str());
-      };
-    }
+    sendWarningsTo(options, [request](const std::string& message) {
+      if (request.warn == nullptr) return cli::warn(message);
+      request.warn(request.warn_user, message.c_str());
+    });
     checkNames();
     addSamples(options, arguments, file);
   }
@@ -68,9 +66,10 @@ struct Job {
   }
 
   InputSource inputSource() const {
-    return [this](const std::string& name, const InputSlot*) -> std::optional<Constant> {
+    return [this](const std::string& name, const InputSlot* slot) -> std::optional<Constant> {
       const auto value = inputs.find(name);
-      return value != inputs.end() ? std::optional(value->second) : std::nullopt;
+      if (value == inputs.end()) return std::nullopt;
+      return slot ? options.import.convert(value->second, slot->element, name) : value->second;
     };
   }
 

@@ -18,24 +18,25 @@ bool standsFor(DType saved, DType wanted) {
   return saved == npyTypeFor(wanted) || (saved == DType::kF64 && isFloat(wanted));
 }
 
-Constant converted(const Constant& value, const InputSlot& slot, const std::string& path,
-                   const InputReader& reader) {
-  const std::vector<double> numbers = value.toReals();
-  Constant result = Constant::fromReals(slot.element, value.shape(), numbers);
-  const auto isKept = [](double a, double b) { return a == b || (a != a && b != b); };
-  if (reader.warn && !std::ranges::equal(numbers, result.toReals(), isKept)) {
-    reader.warn(fmt::format("{}: its {} values are rounded to {} for input '{}'", path,
-                            value.element(), slot.element, slot.name));
-  }
-  return result;
-}
-
 bool isThere(const std::string& path) {
   std::error_code ignored;
   return std::filesystem::exists(path, ignored);
 }
 
 }  // namespace
+
+Constant asInputType(const Constant& value, DType element, const std::string& input,
+                     const std::function<void(const std::string&)>& warn) {
+  if (!standsFor(value.element(), element)) return value;
+  const std::vector<double> numbers = value.toReals();
+  Constant result = Constant::fromReals(element, value.shape(), numbers);
+  const auto isKept = [](double a, double b) { return a == b || (a != a && b != b); };
+  if (!std::ranges::equal(numbers, result.toReals(), isKept)) {
+    warn(
+        fmt::format("{} values are rounded to {} for input '{}'", value.element(), element, input));
+  }
+  return result;
+}
 
 std::string describeSizes(const Ints& shape) {
   std::vector<std::string> sizes;
@@ -71,8 +72,10 @@ Constant InputReader::read(const std::string& path, const InputSlot* slot) const
   try {
     if (bytes.starts_with(kNpyMagic)) {
       const Constant value = parseNpy(std::move(bytes));
-      const bool converts = slot != nullptr && standsFor(value.element(), slot->element);
-      return converts ? converted(value, *slot, path, *this) : value;
+      if (slot == nullptr) return value;
+      return asInputType(value, slot->element, slot->name, [&](const std::string& text) {
+        if (warn) warn(fmt::format("{}: its {}", path, text));
+      });
     }
     if (const std::optional<Image> image = decodeImage(bytes)) {
       if (slot != nullptr) return fitImage(*image, *slot, fitting);

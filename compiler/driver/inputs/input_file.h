@@ -21,6 +21,10 @@ struct InputSlot {
   Ints zeroPoints;
 };
 
+// Converts what NumPy gives in place of `element`, and warns if that rounds. Other types stay.
+Constant asInputType(const Constant& value, DType element, const std::string& input,
+                     const std::function<void(const std::string&)>& warn);
+
 // Such as "? x 3 x 224".
 std::string describeSizes(const Ints& shape);
 

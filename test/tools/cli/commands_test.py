@@ -79,6 +79,30 @@ def test_an_input_that_decides_an_axis_is_asked_for_or_specialized_on(tmp_path):
     assert partita("check", tmp_path / "case").stdout.endswith("1 passed, 0 failed, 0 skipped\n")
 
 
+def test_a_frozen_float64_array_is_rounded_with_one_warning(tmp_path):
+    inputs = {"x": ("f4", ["n", 32]), "k": ("f4", [1])}
+    model = save_model(tmp_path / "m.onnx", [node("Mul", ["x", "k"], "y")], inputs)
+    x, k = save_array(tmp_path / "x.npy", X), save_array(tmp_path / "k.npy", np.array([0.1]))
+    arguments = [model, "--input", x, "--constant", f"k={k}"]
+    assert partita("run", *arguments).stderr.count("rounded to float32 for input 'k'") == 1
+    np.testing.assert_array_equal(outputs_of(tmp_path, *arguments)[0], X * np.float32(0.1))
+
+
+def test_an_error_on_made_up_inputs_says_that_they_were(tmp_path):
+    inputs = {"x": ("f4", ["n"]), "w": ("f4", [3])}
+    model = save_model(tmp_path / "m.onnx", [node("Add", ["x", "w"], "y")], inputs)
+    artifact = tmp_path / "a"
+    partita("compile", model, "-o", artifact)
+    for command in [
+        ("bench", artifact),
+        ("diff", artifact, artifact),
+        ("compare", model, "--against", "CpuRef"),
+    ]:
+        assert "'x', 'w' were made up" in partita(*command, status=1).stderr
+    given = [f"--input={name}={save_array(tmp_path / 'x.npy', X[0])}" for name in inputs]
+    assert "made up" not in error_of("bench", artifact, *given)
+
+
 def test_check_counts_passes_failures_and_refusals(tmp_path, model):
     expected = reference(model, {"x": X})[0]
     strange = save_model(tmp_path / "s.onnx", [node("Strange", ["x"], "y")], {"x": ("f4", [3, 32])})
