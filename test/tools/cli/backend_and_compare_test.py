@@ -51,7 +51,6 @@ def plugin(tmp_path_factory):
     prefix = Path(sys.executable).parents[1]
     environment = os.environ | {
         "PATH": f"{prefix}/bin:{os.environ['PATH']}",
-        "CPATH": f"{prefix}/include",
         "CXX": "clang++",
         "PARTITA_HOME": str(Path("dist").absolute()),
     }
