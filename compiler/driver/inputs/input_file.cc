@@ -71,7 +71,7 @@ Constant InputReader::read(const std::string& path, const InputSlot* slot) const
   std::string bytes = readFile(path);
   try {
     if (bytes.starts_with(kNpyMagic)) {
-      const Constant value = parseNpy(std::move(bytes));
+      Constant value = parseNpy(std::move(bytes));
       if (slot == nullptr) return value;
       return asInputType(value, slot->element, slot->name, [&](const std::string& text) {
         if (warn) warn(fmt::format("{}: its {}", path, text));
