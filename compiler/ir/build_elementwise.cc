@@ -107,6 +107,9 @@ Value dequantize(Value x, Value scale, Value zeroPoint) {
   requireSameElement("dequantize", x, zeroPoint);
   requireElement(x.element() != DType::kBool, "dequantize", x);
   requireElement(isArithmetic(scale.element()), "the scale of dequantize", scale);
+  if (isFloat(x.element()) && !isFloat(scale.element())) {
+    malformed("dequantize cannot turn {} values into {}", x.element(), scale.element());
+  }
   return elementwise(Primitive::kDequantize, "dequantize", {x, scale, zeroPoint}, {},
                      scale.element());
 }

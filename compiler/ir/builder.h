@@ -51,8 +51,8 @@ Value bitcast(Value x, DType element);
 // scales per block do so after a reshape that exposes the blocks.
 Value quantize(Value x, Value scale, Value zeroPoint, Rounding rounding = Rounding::kHalfEven,
                bool saturate = true);
-// (x - zeroPoint) * scale in scale's type. That may be int32, which makes a conv or matmul over it
-// exact. It is never folded into a large constant.
+// (x - zeroPoint) * scale in scale's type. For an integer x that may be int32, which makes a conv
+// or matmul over it exact. It is never folded into a large constant.
 Value dequantize(Value x, Value scale, Value zeroPoint);
 
 // ---- Movement ----

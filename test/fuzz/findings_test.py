@@ -6,6 +6,7 @@ import onnx_seeds
 import pytest
 import seeds
 from capped import capped
+from onnx_cases import parse
 
 
 def outcomes(target, files, folder):
@@ -35,6 +36,11 @@ def profile_with(device, key, value):
     return json.dumps(profile).encode()
 
 
+def model_of(node):
+    constants = "float f = {-3e38}, float[1, 1] m = {-3e38}, uint8 z = {1}"
+    return parse(f"(float x) => (float[] y) <{constants}> {{ y = {node} }}").SerializeToString()
+
+
 DEEP = '{"a": ' + "[" * 10**6 + "]" * 10**6 + ', "b": 1}'
 # The target, the file, and a part of the refusal.
 FINDINGS = {
@@ -44,6 +50,12 @@ FINDINGS = {
     "huge tile": ("profile", profile_with("gpu", "tuning", {"k": [1e300]}), "gpu.tuning.k.0"),
     "deep profile": ("profile", DEEP.encode(), "nested more than"),
     "deep weights": ("tensor", seeds.safetensors(DEEP), "nested more than"),
+    "integer scale": (
+        "onnx",
+        model_of("com.microsoft.QLinearSigmoid(f, z, f, f, z)"),
+        "float32 values into uint8",
+    ),
+    "floats as integers": ("onnx", model_of("MatMulInteger(m, m)"), "float32 values into int32"),
 }
 
 
