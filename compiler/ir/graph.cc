@@ -25,7 +25,10 @@ mlir::Type checkedType(mlir::MLIRContext* context, const TensorType& type) {
   if (std::ranges::any_of(type.shape, isNegative)) {
     fail(ErrorCode::kInvalidFile, "the shape {} has a negative size", describe(type.shape));
   }
-  if (isStatic(type.shape)) checkLimit(Limit::kTensorBytes, type.bytes().value());
+  // Estimates of cost multiply sizes, so a dynamic axis must not hide absurd fixed ones.
+  TensorType fixed = type;
+  std::erase_if(fixed.shape, [](const Dim& dim) { return !dim.isStatic(); });
+  checkLimit(Limit::kTensorBytes, fixed.bytes().value());
   return dialect::toMlir(context, type);
 }
 

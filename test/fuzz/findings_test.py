@@ -36,9 +36,9 @@ def profile_with(device, key, value):
     return json.dumps(profile).encode()
 
 
-def model_of(node):
+def model_of(node, x="float"):
     constants = "float f = {-3e38}, float[1, 1] m = {-3e38}, uint8 z = {1}"
-    return parse(f"(float x) => (float[] y) <{constants}> {{ y = {node} }}").SerializeToString()
+    return parse(f"({x} x) => (float[] y) <{constants}> {{ y = {node} }}").SerializeToString()
 
 
 DEEP = '{"a": ' + "[" * 10**6 + "]" * 10**6 + ', "b": 1}'
@@ -56,6 +56,11 @@ FINDINGS = {
         "float32 values into uint8",
     ),
     "floats as integers": ("onnx", model_of("MatMulInteger(m, m)"), "float32 values into int32"),
+    "huge beside dynamic": (
+        "onnx",
+        model_of("NonZero(x)", x=f"bool[n, {2**63 - 1}]"),
+        "PARTITA_MAX_TENSOR_BYTES",
+    ),
 }
 
 

@@ -152,7 +152,7 @@ Value truePositions(Value mask) {
   const Value ones = cast(mask, DType::kI32);
   const Dim count =
       bindDim(reduce(Combiner::kSum, ones, {0}), {0, std::min(size.bounds().max, Symbol::kLargest)},
-              (size.typical() + 1) / 2);
+              size.typical() - size.typical() / 2);
   const Value places =
       where(mask, scan(Combiner::kSum, ones, 0, true), dimValue(graph, count, DType::kI32));
   return scatter(full(graph, DType::kI64, {count}, 0), places, iota(graph, DType::kI64, {size}, 0),
