@@ -26,12 +26,17 @@ dependencies:
   - fmt=12.2.0
   - libjpeg-turbo=3.2.0
   - libpng=1.6.59
+  - libwebp-base=1.6.0
+  - libutf8proc=2.11.3
   - dlpack=1.3
   - nanobind=2.12.0
   - python=3.12.15
   - numpy=2.5.4
-  - onnx=1.21.0
   - pillow=12.3.0
   - pytest=9.1.1
   - ruff=0.16.9
   - mypy=1.20.0
+  - pip
+  # conda-forge's onnx is two releases behind.
+  - pip:
+      - onnx==1.24.0
