@@ -8,6 +8,7 @@
 #include "compiler/driver/tensors.h"
 #include "compiler/ir/expressions.h"
 #include "compiler/tasks/settings.h"
+#include "compiler/training/examples.h"
 
 namespace partita::tasks {
 namespace {
@@ -177,6 +178,7 @@ Augmenter::Augmenter(const training::Context& context, std::array<int64_t, 2> si
 
 Augmented Augmenter::apply(const api::Tensor& image, std::span<const Box> boxes,
                            const Random& random) {
+  for (const Box& box : boxes) training::checkBox(box);
   worker_.setInput(0, image);
   const api::Tensor::Shape shape = image.shape();
   std::array<AxisMap, 2> axes{};

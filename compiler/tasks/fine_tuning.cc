@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "compiler/driver/compile_options.h"
+#include "compiler/tasks/class_scores.h"
 #include "compiler/tasks/kinds.h"
 #include "compiler/tasks/layers.h"
 #include "compiler/training/imported_model.h"
@@ -30,23 +31,49 @@ size_t lossOutputOf(const ImportedModel& model, const Arguments& arguments) {
   return index;
 }
 
-ExampleInput targetFor(const std::string& loss, const TensorType& output) {
-  if (loss == "squared-error") return {"target", output};
-  if (output.shape.empty() || !output.shape.back().isStatic()) {
+// A loss on one output. `target` is absent if it needs none.
+struct Loss {
+  std::optional<ExampleInput> target;
+  std::function<Value(Value output, Value target)> of;
+};
+
+Value widened(Value x) { return cast(x, x.element() == DType::kF64 ? DType::kF64 : DType::kF32); }
+
+Loss crossEntropyOn(const std::string& name, Value output) {
+  const auto [kind, axis] = classScoresOf(output);
+  if (kind == ClassScores::Kind::kSigmoids) {
     fail(ErrorCode::kInvalidArgument,
-         "cross-entropy needs a fixed number of classes on the output's last axis, but it is {}",
-         output.str());
+         "output '{}' comes from a sigmoid, so it holds neither logits nor a softmax's "
+         "probabilities\n  give --loss squared-error, or the logits as --add-output and "
+         "--loss-output",
+         name);
   }
-  const Shape shape(output.shape.begin(), output.shape.end() - 1);
-  return {"target", {DType::kI64, shape}, output.shape.back().value(), true};
+  if (!axis || !output.dim(*axis).isStatic() || output.dim(*axis).value() < 2) {
+    fail(ErrorCode::kInvalidArgument,
+         "cross-entropy needs a fixed number of classes, at least 2, on {}, but output '{}' is {}",
+         kind == ClassScores::Kind::kLogits ? "the output's last axis"
+                                            : "one axis that the model's softmax runs along",
+         name, output.type().str());
+  }
+  // Classes before a 1 x 1 image, as in SqueezeNet, take one target for each example.
+  const bool isLast = product(std::span(output.shape()).subspan(*axis + 1)) == 1;
+  Shape shape = output.shape();
+  shape.erase(shape.begin() + *axis, isLast ? shape.end() : shape.begin() + *axis + 1);
+  return {ExampleInput{"target", {DType::kI64, shape}, output.dim(*axis).value(), true},
+          [kind, axis = *axis](Value scores, Value target) {
+            // The softmax in crossEntropy() leaves logarithms of probabilities as they are.
+            if (kind == ClassScores::Kind::kProbabilities) scores = logOfProbabilities(scores);
+            Shape classesLast = target.shape();
+            classesLast.push_back(scores.dim(axis));
+            return crossEntropy(reshape(moveAxis(widened(scores), axis, -1), classesLast), target);
+          }};
 }
 
-Value lossOf(const std::string& loss, Value output, Value target) {
-  const DType wide = output.element() == DType::kF64 ? DType::kF64 : DType::kF32;
-  output = cast(output, wide);
-  if (loss == "output") return total(output);
-  if (loss == "squared-error") return meanSquare(output - cast(target, wide));
-  return crossEntropy(output, target);
+Loss lossNamed(const std::string& loss, const std::string& name, Value output) {
+  if (loss == "output") return {std::nullopt, [](Value y, Value) { return total(widened(y)); }};
+  if (loss == "cross-entropy") return crossEntropyOn(name, output);
+  return {ExampleInput{"target", output.type()},
+          [](Value y, Value target) { return meanSquare(widened(y) - widened(target)); }};
 }
 
 Network networkOf(const Arguments& arguments) {
@@ -54,15 +81,16 @@ Network networkOf(const Arguments& arguments) {
   const auto model = std::make_shared<const ImportedModel>(
       mapSourceFile(arguments.text("--model")), parseCompileOptions(arguments, {}).import, true);
   const size_t output = lossOutputOf(*model, arguments);
-  const std::string loss = arguments.text("--loss", "cross-entropy");
+  const Loss loss = lossNamed(arguments.text("--loss", "cross-entropy"),
+                              model->outputs()[output].port.name, model->outputValue(output));
 
   Network network;
   for (const auto& [port, type] : model->inputs()) {
     if (!port.isState) network.examples.push_back({port.name, type});
   }
   const auto inputCount = std::ssize(network.examples);
-  if (loss != "output") {
-    ExampleInput target = targetFor(loss, model->outputs()[output].type);
+  if (loss.target) {
+    ExampleInput target = *loss.target;
     while (std::ranges::count(network.examples, target.name, &ExampleInput::name) > 0) {
       target.name += '_';
     }
@@ -71,7 +99,7 @@ Network networkOf(const Arguments& arguments) {
   network.loss = [=](const Workpiece& piece, const Values& examples) {
     const Values outputs = model->apply(piece, {examples.begin(), examples.begin() + inputCount});
     Layers(piece).startNode("loss", "Loss");
-    return lossOf(loss, outputs[output], loss == "output" ? Value() : examples.back());
+    return loss.of(outputs[output], loss.target ? examples.back() : Value());
   };
   network.predict = [model](const Workpiece& piece) {
     Values inputs;
@@ -90,7 +118,7 @@ Network networkOf(const Arguments& arguments) {
 TaskKind fineTuning() {
   std::vector<Option> options{
       {"--model", "MODEL", "The ONNX or TFLite file"},
-      {"--loss", "cross-entropy|squared-error|output", "By default cross-entropy, over logits"},
+      {"--loss", "cross-entropy|squared-error|output", "By default cross-entropy"},
       {"--loss-output", "NAME", "The output that the loss reads; by default the first"}};
   for (const Option& option : compileOptionTable()) {
     for (const char* name : {"--shape", "--dim", "--constant", "--signature", "--add-output"}) {

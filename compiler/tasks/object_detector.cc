@@ -178,7 +178,9 @@ Network networkOf(const Arguments& arguments) {
   const Dim objects = namedSize("objects", 8);
   const TensorType image{DType::kF32, {batch, model.input[0], model.input[1], 3}};
   return {{{"image", image},
-           {"boxes", {DType::kF32, {batch, objects, kBoxFields}}},
+           {.name = "boxes",
+            .type = {DType::kF32, {batch, objects, kBoxFields}},
+            .classesOfBoxes = "classes"},
            {"classes", {DType::kI64, {batch, objects}}, model.classes, true}},
           [model](const Workpiece& piece, const Values& examples) {
             return model.loss(Layers(piece), examples[0], examples[1], examples[2]);

@@ -26,6 +26,8 @@ class ImportedModel {
   // State comes last in both.
   const std::vector<Slot>& inputs() const { return inputs_; }
   const std::vector<Slot>& outputs() const { return outputs_; }
+  // In the model's own graph, for seeing how it is computed.
+  Value outputValue(size_t index) const { return graph_->body().yielded()[index]; }
 
   // Gives every output. State that `inputs` leaves out starts at zero. The nodes' names get the
   // prefix.

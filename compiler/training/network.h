@@ -34,6 +34,8 @@ struct ExampleInput {
   // If positive, the elements are class numbers below this, or -1 where `mayBeAbsent`.
   int64_t classes = 0;
   bool mayBeAbsent = false;
+  // If not empty, each row is a float32 box, and this names the input that has -1 for padding.
+  std::string classesOfBoxes;
 };
 
 struct Network {

@@ -32,7 +32,7 @@ class Trainer {
   Trainer(Context context, Network network, const TrainerOptions& options);
 
   bool canTrain() const { return network_.whyNoLoss.empty(); }
-  // Gives the loss, as it was before the update.
+  // Gives the loss, as it was before the update. Examples that are refused change nothing.
   double step(const Tensors& examples);
   double learningRate() const { return learningRate_; }
   void setLearningRate(double rate);
