@@ -1,7 +1,6 @@
 #include "compiler/driver/samples.h"
 
 #include <algorithm>
-#include <array>
 #include <filesystem>
 
 namespace partita {
@@ -11,12 +10,12 @@ namespace fs = std::filesystem;
 
 // Folders of images also hold notes, thumbnails and expected outputs.
 bool isInputFile(const fs::path& path) {
-  constexpr std::array kExtensions = {".npy", ".pb", ".png", ".jpg", ".jpeg", ".bmp"};
   std::string extension = path.extension();
   for (char& letter : extension) letter = static_cast<char>(std::tolower(letter));
   const std::string name = path.filename();
-  return std::ranges::count(kExtensions, extension) > 0 && !name.starts_with('.') &&
-         !name.starts_with("output_");
+  const bool isKnown = extension == ".npy" || extension == ".pb" ||
+                       std::ranges::count(kImageExtensions, extension) > 0;
+  return isKnown && !name.starts_with('.') && !name.starts_with("output_");
 }
 
 std::vector<fs::path> inputFilesUnder(const std::string& folder) {
@@ -27,7 +26,7 @@ std::vector<fs::path> inputFilesUnder(const std::string& folder) {
     if (!entry.is_directory() && isInputFile(entry.path())) paths.push_back(entry.path());
   }
   if (paths.empty()) {
-    fail(ErrorCode::kInvalidFile, "{}: it holds no .npy, .pb, PNG, JPEG or BMP file", folder);
+    fail(ErrorCode::kInvalidFile, "{}: it holds no .npy, .pb, {} file", folder, kImageFormats);
   }
   std::ranges::sort(paths);
   return paths;

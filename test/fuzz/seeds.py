@@ -64,6 +64,9 @@ def tensor_seeds():
         ("png", "1 L LA P RGB RGBA I;16", {"exif": exif}),
         ("jpeg", "L RGB CMYK", {"exif": exif}),
         ("jpeg", "RGB", {"progressive": True}),
+        ("png", "P", {"transparency": 0}),
+        ("webp", "RGB RGBA", {"exif": exif}),
+        ("webp", "RGBA", {"lossless": True}),
         ("bmp", "1 L P RGB RGBA", {}),
     ]:
         for mode in modes.split():

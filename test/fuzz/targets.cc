@@ -117,7 +117,7 @@ void readTensor(std::string_view bytes) {
   }
   const InputReader reader{.fitting = {.letterbox = bytes.size() % 2 == 0},
                            .readProto = readOnnxTensor};
-  const InputSlot slot{"image", DType::kF32, {1, 3, 4, 5}};
+  const InputSlot slot{"image", DType::kF32, {1, bytes.size() % 3 == 0 ? 4 : 3, 4, 5}};
   reader.read(file.path, &slot).toReals();
 }
 

@@ -5,4 +5,5 @@ channels:
 dependencies:
   - libjpeg-turbo=3.2.0
   - libpng=1.6.59
+  - libwebp-base=1.6.0
   - zlib=1.3.2

@@ -171,15 +171,27 @@ cc_library(
     name = "images",
     linkopts = [
         "-ljpeg",
+        "-lwebp",
+        "-lwebpdemux",
         "-l:libpng16.a",
         "-l:libz.a",
     ],
 )
 
 genrule(
-    name = "aarch64_jpeg",
-    outs = ["libjpeg.so.8"],
-    cmd = "cp {}/lib/libjpeg.so.8 $@".format(AARCH64_LIBRARIES),
+    name = "aarch64_image_decoders",
+    outs = [
+        "libjpeg.so.8",
+        "libsharpyuv.so.0",
+        "libwebp.so.7",
+        "libwebpdemux.so.2",
+    ],
+    cmd = "for out in $(OUTS); do cp {}/lib/$$(basename $$out) $$out; done".format(AARCH64_LIBRARIES),
+)
+
+cc_library(
+    name = "utf8proc",
+    linkopts = ["-lutf8proc"],
 )
 
 cc_library(

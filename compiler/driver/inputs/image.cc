@@ -30,17 +30,19 @@ int orientationOf(std::string_view exif) {
 
 }  // namespace
 
-Image::Image(int64_t height, int64_t width) : height(height), width(width) {
-  if (height <= 0 || width <= 0 || height > INT64_MAX / kChannels / width) {
+Image::Image(int64_t height, int64_t width, int channels)
+    : height(height), width(width), channels(channels) {
+  if (height <= 0 || width <= 0 || height > INT64_MAX / channels / width) {
     fail(ErrorCode::kInvalidFile, "no image can be {} by {} pixels", width, height);
   }
   checkLimit(Limit::kImagePixels, height * width);
-  pixels.resize(height * width * kChannels);
+  pixels.resize(height * width * channels);
 }
 
 std::optional<Image> decodeImage(std::string_view bytes) {
   if (bytes.starts_with("\x89PNG")) return decodePng(bytes);
   if (bytes.starts_with("\xff\xd8")) return decodeJpeg(bytes);
+  if (bytes.starts_with("RIFF") && bytes.find("WEBP", 8) == 8) return decodeWebp(bytes);
   if (bytes.starts_with("BM")) return decodeBmp(bytes);
   return std::nullopt;
 }
@@ -52,12 +54,13 @@ Image upright(Image image, std::string_view exif) {
   const bool lastRowFirst =
       orientation == 3 || orientation == 4 || orientation == 6 || orientation == 7;
   const bool lastColumnFirst = orientation == 2 || orientation == 3 || orientation >= 7;
-  Image turned(transposed ? image.width : image.height, transposed ? image.height : image.width);
+  Image turned(transposed ? image.width : image.height, transposed ? image.height : image.width,
+               image.channels);
   for (int64_t y = 0; y < image.height; ++y) {
     for (int64_t x = 0; x < image.width; ++x) {
       const int64_t row = lastRowFirst ? image.height - 1 - y : y;
       const int64_t column = lastColumnFirst ? image.width - 1 - x : x;
-      std::copy_n(image.at(row, column), Image::kChannels,
+      std::copy_n(image.at(row, column), image.channels,
                   transposed ? turned.at(x, y) : turned.at(y, x));
     }
   }

@@ -1,6 +1,7 @@
-// Decodes PNG, JPEG and BMP files. Errors leave naming the file to the caller.
+// Decodes PNG, JPEG, WebP and BMP files. Errors leave naming the file to the caller.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string_view>
@@ -8,27 +9,41 @@
 
 namespace partita {
 
-// Rows from the top, each pixel as red, green and blue. Alpha is dropped.
+// Rows from the top, each pixel as red, green, blue and perhaps alpha, which is not premultiplied.
 struct Image {
-  static constexpr int kChannels = 3;
+  // Numbers of channels.
+  static constexpr int kRgb = 3;
+  static constexpr int kRgba = 4;
+  // Its position in a pixel.
+  static constexpr int kAlpha = 3;
 
-  // Black. A size past the limit is an error.
-  Image(int64_t height, int64_t width);
+  // All zeros. A size past the limit is an error.
+  Image(int64_t height, int64_t width, int channels = kRgb);
 
-  uint8_t* at(int64_t y, int64_t x) { return &pixels[(y * width + x) * kChannels]; }
-  const uint8_t* at(int64_t y, int64_t x) const { return &pixels[(y * width + x) * kChannels]; }
+  bool hasAlpha() const { return channels == kRgba; }
+  uint8_t* at(int64_t y, int64_t x) { return &pixels[(y * width + x) * channels]; }
+  const uint8_t* at(int64_t y, int64_t x) const { return &pixels[(y * width + x) * channels]; }
 
   int64_t height;
   int64_t width;
+  int channels;
   std::vector<uint8_t> pixels;
 };
+
+// For messages.
+inline constexpr std::string_view kImageFormats = "PNG, JPEG, WebP or BMP";
+inline constexpr std::array kImageExtensions = {".png", ".jpg", ".jpeg", ".webp", ".bmp"};
 
 // Nothing if the bytes are in none of the formats. The image is turned as its EXIF data says.
 std::optional<Image> decodeImage(std::string_view bytes);
 
 Image decodePng(std::string_view bytes);
 Image decodeJpeg(std::string_view bytes);
+Image decodeWebp(std::string_view bytes);
 Image decodeBmp(std::string_view bytes);
+
+// What a JPEG file has before the TIFF header of its EXIF data.
+inline constexpr std::string_view kExifPrefix("Exif\0\0", 6);
 // `exif` starts at its TIFF header.
 Image upright(Image image, std::string_view exif);
 

@@ -50,6 +50,7 @@ std::vector<Option> imageOptionTable() {
       {"--scale", "S[,S,S]", "Multiplies them after that, such as 1/255"},
       {"--channels", "rgb|bgr", "The order of colours that the model takes"},
       {"--fit", "stretch|letterbox", "How an image gets the input's size"},
+      backgroundOption(),
   };
 }
 
@@ -58,13 +59,13 @@ ImageFitting parseImageFitting(const Arguments& arguments) {
     std::vector<double> values;
     for (const std::string& text : arguments.list(option))
       values.push_back(parseReal(option, text));
-    if (values.size() > 1 && values.size() != Image::kChannels) {
-      throw UsageError(option, arguments.text(option), "one number or three");
+    if (values.size() == 2 || values.size() > Image::kRgba) {
+      throw UsageError(option, arguments.text(option), "one number, or one for each channel");
     }
     return values;
   };
   return {numbers("--mean"), numbers("--scale"), arguments.text("--channels") == "bgr",
-          arguments.text("--fit") == "letterbox"};
+          arguments.text("--fit") == "letterbox", parseBackground(arguments)};
 }
 
 Constant InputReader::read(const std::string& path, const InputSlot* slot) const {
@@ -83,7 +84,8 @@ Constant InputReader::read(const std::string& path, const InputSlot* slot) const
            "an image cannot be fitted to an input of unknown shape; give --shape, or a .npy file");
     }
     if (!path.ends_with(".pb")) {
-      fail(ErrorCode::kInvalidFile, "not a .npy array, a .pb tensor, or a PNG, JPEG or BMP image{}",
+      fail(ErrorCode::kInvalidFile, "not a .npy array, a .pb tensor, or a {} image{}",
+           kImageFormats,
            bytes.starts_with("PK") ? "; save each array of an .npz archive with numpy.save" : "");
     }
     if (!readProto) {

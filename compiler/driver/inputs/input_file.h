@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "compiler/driver/inputs/background.h"
 #include "compiler/driver/option.h"
 #include "compiler/ir/constant.h"
 
@@ -34,6 +35,7 @@ struct ImageFitting {
   std::vector<double> mean, scale;
   bool bgr = false;
   bool letterbox = false;
+  Colour background = kWhite;
 };
 
 std::vector<Option> imageOptionTable();

@@ -42,10 +42,9 @@ struct Decoder {
 };
 
 std::string exifOf(const jpeg_decompress_struct& info) {
-  constexpr std::string_view kPrefix("Exif\0\0", 6);
   for (jpeg_saved_marker_ptr marker = info.marker_list; marker != nullptr; marker = marker->next) {
     const std::string_view data(reinterpret_cast<const char*>(marker->data), marker->data_length);
-    if (data.starts_with(kPrefix)) return std::string(data.substr(kPrefix.size()));
+    if (data.starts_with(kExifPrefix)) return std::string(data.substr(kExifPrefix.size()));
   }
   return {};
 }
@@ -70,7 +69,7 @@ Image decodeJpeg(std::string_view bytes) {
     for (int64_t x = 0; x < image.width; ++x) {
       // Inks are stored inverted, so 255 is white paper.
       const int brightness = isInk ? row[4 * x + 3] : 255;
-      for (int c = 0; c < Image::kChannels; ++c) {
+      for (int c = 0; c < Image::kRgb; ++c) {
         image.at(y, x)[c] = static_cast<uint8_t>((row[4 * x + c] * brightness + 127) / 255);
       }
     }

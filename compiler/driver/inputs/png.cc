@@ -35,12 +35,15 @@ Image decodePng(std::string_view bytes) {
   const auto [png, info] = std::pair(decoder.png, decoder.info);
   png_set_read_fn(png, &bytes, readBytes);
   png_read_info(png, info);
-  Image image(png_get_image_height(png, info), png_get_image_width(png, info));
-
+  // This also turns a tRNS chunk into alpha.
   png_set_expand(png);
   png_set_scale_16(png);
-  png_set_strip_alpha(png);
   png_set_gray_to_rgb(png);
+  png_set_interlace_handling(png);
+  png_read_update_info(png, info);
+
+  Image image(png_get_image_height(png, info), png_get_image_width(png, info),
+              png_get_channels(png, info));
   std::vector<png_bytep> rows;
   for (int64_t y = 0; y < image.height; ++y) rows.push_back(image.at(y, 0));
   png_read_image(png, rows.data());

@@ -1,6 +1,8 @@
 """Input files as people save them give the same values as clean ones. Pillow is the oracle."""
 
 import shutil
+import struct
+import zlib
 
 import numpy as np
 import pytest
@@ -54,7 +56,8 @@ def test_scalars_empty_arrays_and_large_integers_come_back(tmp_path, seen, array
     ("mode", "suffix"),
     [(mode, "png") for mode in ("RGB", "RGBA", "L", "LA", "P", "1")]
     + [(mode, "bmp") for mode in ("RGB", "RGBA", "L", "P", "1")]
-    + [(mode, "jpg") for mode in ("RGB", "L", "CMYK")],
+    + [(mode, "jpg") for mode in ("RGB", "L", "CMYK")]
+    + [(mode, "webp") for mode in ("RGB", "RGBA")],
 )
 def test_images_of_every_kind(tmp_path, seen, mode, suffix):
     path = tmp_path / f"picture.{suffix}"
@@ -63,13 +66,146 @@ def test_images_of_every_kind(tmp_path, seen, mode, suffix):
     np.testing.assert_allclose(seen(path, ["h", "w", 3]), expected, atol=suffix == "jpg")
 
 
+ALPHA = np.random.default_rng(1).integers(0, 256, (10, 13, 1), "u1")
+ALPHA[:3, :4] = 0
+GLASS = Image.fromarray(np.dstack([PIXELS, ALPHA]))
+
+
+def laid_on(colour, picture):
+    canvas = Image.new("RGBA", picture.size, colour)
+    return np.asarray(Image.alpha_composite(canvas, picture.convert("RGBA")).convert("RGB"))
+
+
+@pytest.mark.parametrize(
+    ("picture", "name", "options"),
+    [
+        (GLASS, "a.png", {}),
+        (GLASS.convert("LA"), "a.png", {}),
+        (GLASS.quantize(16), "a.png", {}),
+        (PICTURE.quantize(4), "a.png", {"transparency": 1, "bits": 2}),
+        (PICTURE, "a.png", {"transparency": tuple(PIXELS[2, 3].tolist())}),
+        (Image.fromarray(PIXELS[..., 0]), "a.png", {"transparency": int(PIXELS[2, 3, 0])}),
+        (GLASS, "a.webp", {"lossless": True}),
+        (GLASS, "a.webp", {}),
+    ],
+    ids=["rgba", "grey", "palette", "palette key", "rgb key", "grey key", "lossless", "lossy"],
+)
+def test_transparent_pixels_lie_on_white(tmp_path, seen, picture, name, options):
+    picture.save(tmp_path / name, **options)
+    saved = Image.open(tmp_path / name)
+    assert np.asarray(saved.convert("RGBA"))[..., 3].min() < 128
+    np.testing.assert_allclose(seen(tmp_path / name, [10, 13, 3]), laid_on("white", saved), atol=1)
+
+
+def deep_png(samples, colour_type, key=b""):
+    """Pillow cannot write 16 bits with transparency."""
+    rows = b"".join(b"\0" + row.astype(">u2").tobytes() for row in samples)
+    chunks = [b"IHDR" + struct.pack(">IIBB3x", 13, 10, 16, colour_type)]
+    chunks += [b"tRNS" + key] * bool(key) + [b"IDAT" + zlib.compress(rows), b"IEND"]
+    return b"\x89PNG\r\n\x1a\n" + b"".join(
+        struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk))
+        for chunk in chunks
+    )
+
+
+def test_16_bit_transparency(tmp_path, seen):
+    path = tmp_path / "deep.png"
+    for picture, colour_type in (GLASS, 6), (GLASS.convert("LA"), 4):
+        path.write_bytes(deep_png(np.asarray(picture).astype("u2") * 257, colour_type))
+        np.testing.assert_allclose(seen(path, [10, 13, 3]), laid_on("white", picture), atol=1)
+    # The key is compared in all 16 bits.
+    path.write_bytes(deep_png(np.tile([256, 257] + [0] * 11, (10, 1)), 0, key=b"\1\0"))
+    assert seen(path, [10, 13, 1])[0, :3, 0].tolist() == [255, 1, 0]
+
+
+@pytest.mark.parametrize(("header", "compression"), [(40, 0), (40, 6), (56, 3), (124, 3)])
+def test_a_bmp_has_alpha_unless_it_is_zero_throughout(tmp_path, seen, header, compression):
+    fields = struct.pack("<IiiHHI20x", header, 13, -10, 1, 32, compression)
+    fields = (fields + struct.pack("<4I", 0xFF0000, 0xFF00, 0xFF, 0xFF000000)).ljust(header, b"\0")
+    for alpha, expected in (ALPHA, laid_on("white", GLASS)), (0 * ALPHA, PIXELS):
+        pixels = np.dstack([PIXELS[..., ::-1], alpha]).tobytes()
+        (tmp_path / "a.bmp").write_bytes(
+            struct.pack("<2s8xI", b"BM", 14 + len(fields)) + fields + pixels
+        )
+        np.testing.assert_allclose(seen(tmp_path / "a.bmp", [10, 13, 3]), expected, atol=1)
+
+
+@pytest.mark.parametrize(
+    ("given", "colour"),
+    [
+        ("Black", "black"),
+        ("#10fF80",) * 2,
+        ("#f80",) * 2,
+        ("1, 20,255", "#0114ff"),
+        ("9", "#090909"),
+    ],
+)
+def test_the_background_is_rgb_in_any_order_of_channels(tmp_path, seen, given, colour):
+    GLASS.save(tmp_path / "a.png")
+    actual = seen(tmp_path / "a.png", [10, 13, 3], "--background", given, "--channels", "bgr")
+    np.testing.assert_allclose(actual[..., ::-1], laid_on(colour, GLASS), atol=1)
+
+
+@pytest.mark.parametrize("given", ["mauve", "#12345", "1,2", "0,0,256", "-1"])
+def test_a_wrong_background_is_wrong_usage(given):
+    assert "--background" in error_of("run", DIGITS, "-i", SEVEN, f"--background={given}", status=2)
+
+
+def test_a_drawing_that_the_background_hides_is_an_error(tmp_path):
+    path, ink = tmp_path / "seven.png", Image.open(SEVEN).convert("L")
+    canvas = Image.new("RGBA", ink.size, "white")
+    canvas.putalpha(ink)
+    canvas.save(path)
+    options = [DIGITS, "--input", path, "--backends", "CpuRef"]
+    assert f"{path}: the picture is blank" in error_of("run", *options)
+    assert "--background black" in error_of("bench", *options)
+    assert outputs_of(tmp_path, *options, "--background", "black")[0].argmax() == 7
+    calibrate = [
+        "compile",
+        DIGITS,
+        "-o",
+        tmp_path / "m",
+        "--cpu=native",
+        "--calibrate",
+        tmp_path / "in",
+    ]
+    (tmp_path / "in").mkdir()
+    canvas.save(tmp_path / "in/seven.webp")
+    assert "seven.webp: the picture is blank" in error_of(*calibrate)
+    partita(*calibrate, "--background=black")
+    Image.new("RGBA", (8, 8)).save(path)
+    assert "every pixel is transparent" in error_of("run", *options)
+
+
+def test_an_input_of_four_channels_keeps_the_alpha(tmp_path, seen):
+    path = tmp_path / "a.png"
+    GLASS.save(path)
+    np.testing.assert_array_equal(seen(path, ["n", "h", "w", 4])[0], GLASS)
+    bgra = seen(path, [1, 4, 10, 13], "--channels", "bgr", "--mean", "1,2,3,4")[0].transpose(
+        1, 2, 0
+    )
+    np.testing.assert_array_equal(bgra + np.arange(1, 5), np.asarray(GLASS)[..., [2, 1, 0, 3]])
+    # Pillow resizes premultiplied colours too, but keeps them in bytes.
+    small = seen(path, [5, 6, 4])
+    expected = np.asarray(GLASS.convert("RGBa").resize((6, 5), Image.Resampling.BILINEAR))
+    np.testing.assert_allclose(small[..., :3] * small[..., 3:] / 255, expected[..., :3], atol=2)
+    np.testing.assert_allclose(small[..., 3], expected[..., 3], atol=1)
+    PICTURE.save(path)
+    np.testing.assert_array_equal(seen(path, [10, 13, 4]), PICTURE.convert("RGBA"))
+
+
+def test_an_animated_webp_is_refused(tmp_path):
+    PICTURE.save(tmp_path / "a.webp", save_all=True, append_images=[ImageOps.flip(PICTURE)])
+    assert "is an animation" in error_of("run", DIGITS, "--input", tmp_path / "a.webp")
+
+
 def test_a_16_bit_image_is_scaled_to_255(tmp_path, seen):
     Image.fromarray(PIXELS[..., 0].astype("u2") * 257).save(tmp_path / "deep.png")
     np.testing.assert_array_equal(seen(tmp_path / "deep.png", [1, 10, 13])[0], PIXELS[..., 0])
 
 
 @pytest.mark.parametrize(
-    ("orientation", "suffix"), [(i, "png") for i in range(2, 9)] + [(6, "jpg")]
+    ("orientation", "suffix"), [(i, "png") for i in range(2, 9)] + [(6, "jpg"), (6, "webp")]
 )
 def test_exif_turns_an_image(tmp_path, seen, orientation, suffix):
     exif, path = Image.Exif(), tmp_path / f"turned.{suffix}"
@@ -96,7 +232,7 @@ def test_a_letterbox_keeps_the_proportions(tmp_path, seen):
     np.testing.assert_allclose(actual[0, ..., 0], expected.astype(int), atol=1)
 
 
-@pytest.mark.parametrize("suffix", ["png", "jpg", "bmp", "npy"])
+@pytest.mark.parametrize("suffix", ["png", "jpg", "webp", "bmp", "npy"])
 def test_a_truncated_file_is_an_error(tmp_path, suffix):
     path = tmp_path / f"cut.{suffix}"
     np.save(path, PIXELS) if suffix == "npy" else PICTURE.save(path)

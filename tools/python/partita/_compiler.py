@@ -21,7 +21,7 @@ from ._worker import Arrays
 
 _LIBRARIES = Path(__file__).parent / "lib"
 # Options that take one list, and what stands between the numbers of a value.
-_COMMA_LISTS = ("backends", "cpu", "mean", "scale")
+_COMMA_LISTS = ("backends", "background", "cpu", "mean", "scale")
 _SEPARATORS = {"shape": "x", "dim": ":"}
 
 _Warn = ctypes.CFUNCTYPE(None, c_void_p, c_char_p)
