@@ -8,6 +8,11 @@ def private_cache(tmp_path_factory, monkeypatch):
     monkeypatch.delenv("PARTITA_PLUGIN_PATH", raising=False)
 
 
+@pytest.fixture
+def in_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
 @pytest.fixture(scope="session")
 def context_on(tmp_path_factory):
     def context(backend, **options):

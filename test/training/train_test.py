@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import partita
 import pytest
+from commands import PARTITA, run, train, train_words, write_strokes
 from models import save_model
 from partita import tasks
 from PIL import Image
@@ -15,50 +16,7 @@ from PIL import Image
 from tools.train_bench.scenes import write_scenes
 from tools.train_bench.scores import class_names, mean_average_precision
 
-PARTITA = Path(partita.__file__).absolute().parent / "bin/partita"
-
-
-@pytest.fixture(autouse=True)
-def in_scratch_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
-def run(*words, status=0):
-    result = subprocess.run([PARTITA, *map(str, words)], capture_output=True, errors="replace")
-    assert result.returncode == status, result.stderr
-    return result
-
-
-def train_words(task, data, *options):
-    return [
-        "train",
-        task,
-        data,
-        "-o",
-        "model",
-        "--backends=CpuAcc",
-        "--cpu=native",
-        "--threads=1",
-        *options,
-    ]
-
-
-def train(task, data, *options, status=0):
-    return run(*train_words(task, data, *options), status=status)
-
-
-def write_strokes(folder):
-    random = np.random.default_rng(0)
-    for name in ("tall", "flat, é"):
-        (folder / name).mkdir(parents=True)
-        for number, suffix in enumerate(["png", "JPG", "bmp"] * 4):
-            pixels = random.integers(0, 60, (32, 32), np.uint8)
-            pixels[4 + 2 * number :][:3] = 255
-            image = Image.fromarray(pixels.T if name == "tall" else pixels)
-            image.convert("RGB" if number % 2 else "L").save(folder / name / f"{number}.{suffix}")
-    (folder / ".DS_Store").write_text("hidden")
-    (folder / "tall/notes.txt").write_text("not an image")
-    return folder
+pytestmark = pytest.mark.usefixtures("in_scratch_folder")
 
 
 def test_drawings_train_from_folders_and_resume_after_a_kill():
@@ -254,7 +212,7 @@ def test_bad_data_is_named_and_nothing_is_written(task, name, content, text):
     [
         (6, [1, 2, 9, 9], "a.jpg: it is 20 by 40 when upright, but annotated as 40 by 20"),
         (1, [0.1, 0.2, 0.5, 0.5], "give them in pixels"),
-        (1, ["1", "2", "9", "9"], "an annotation of image 7 has the bbox"),
+        (1, ["1", "2", "9", "n/a"], "an annotation of image 7 has the bbox"),
         (1, [], "it has no boxes"),
     ],
 )
@@ -275,15 +233,6 @@ def test_the_folders_of_a_split_are_not_classes():
     for part in "train", "valid":
         write_strokes(Path("data", part))
     assert "give data/train as DATA" in train("drawing-classifier", "data", status=1).stderr
-
-
-def test_a_drawing_that_is_only_in_alpha_is_named():
-    data = write_strokes(Path("data"))
-    canvas = Image.new("RGBA", (32, 32))
-    canvas.paste("black", (10, 0, 13, 32))
-    canvas.save(data / "tall/canvas.png")
-    result = train("drawing-classifier", data, "--epochs=1", "--batch-size=1")
-    assert "nothing is drawn in data/tall/canvas.png\n" in result.stderr.replace("'", "")
 
 
 def test_wrong_usage():

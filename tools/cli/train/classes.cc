@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "compiler/partition/json_fields.h"
 #include "compiler/partition/wording.h"
+#include "tools/cli/train/spelling.h"
 
 namespace partita::cli {
 
@@ -12,21 +12,77 @@ namespace fs = std::filesystem;
 
 namespace {
 
-// As a checkpoint needs, which holds the names in JSON.
-bool isUtf8(const std::string& text) { return Json::parse(dump(Json(text), -1)) == text; }
+std::string nameOf(const std::string& label) { return trimmed(composed(label).value_or(label)); }
+
+// Equal for labels that differ in letter case, width or a final stop, and for "1" and "1.0".
+std::string skeletonOf(const std::string& label) {
+  std::string text = folded(label);
+  const size_t point = text.find_first_not_of("-0123456789");
+  if (point != 0 && point != std::string::npos && text.substr(point) == ".0") text.erase(point);
+  for (const std::string_view stop : {".", "。"}) {
+    if (text.size() > stop.size() && text.ends_with(stop)) text.erase(text.size() - stop.size());
+  }
+  return trimmed(text);
+}
+
+Labels byName(const Labels& labels) {
+  Labels names;
+  for (const auto& [label, seen] : labels) {
+    if (printable(label) != label || !composed(label)) {
+      fail(ErrorCode::kInvalidFile, "{}: the class '{}' is not one line of UTF-8 text", seen.place,
+           printable(label));
+    }
+    if (folded(label).empty()) fail(ErrorCode::kInvalidFile, "{}: a class has no name", seen.place);
+    const auto [name, isNew] = names.emplace(nameOf(label), seen);
+    if (!isNew) name->second.count += seen.count;
+  }
+  return names;
+}
+
+// The most used of each group of similar names. Unless `merges`, a group of two is an error.
+std::vector<std::string> withoutSimilar(const Labels& names, bool merges) {
+  std::map<std::string, const Labels::value_type*> groups;
+  for (const Labels::value_type& name : names) {
+    const auto* rare = &name;
+    const auto [group, isNew] = groups.emplace(skeletonOf(name.first), rare);
+    if (isNew) continue;
+    const auto*& usual = group->second;
+    if (rare->second.count > usual->second.count) std::swap(rare, usual);
+    if (merges) continue;
+    fail(ErrorCode::kInvalidFile,
+         "{}: the class '{}' differs from '{}' only in case, Unicode form or a final stop\n  give "
+         "--similar-labels merge if they are one class, or --similar-labels keep if they are two",
+         rare->second.place, rare->first, usual->first);
+  }
+  std::vector<std::string> kept;
+  for (const auto& [skeleton, name] : groups) kept.push_back(name->first);
+  std::ranges::sort(kept);
+  return kept;
+}
 
 }  // namespace
 
-Classes::Classes(std::vector<std::string> names, Arguments& arguments) : names_(std::move(names)) {
-  std::ranges::sort(names_);
-  names_.erase(std::unique(names_.begin(), names_.end()), names_.end());
+Option similarLabelsOption() {
+  return {"--similar-labels", "merge|keep",
+          "For labels that differ only in case or a final stop; by default they are an error"};
+}
+
+Classes::Classes(const Labels& labels, Arguments& arguments)
+    : merges_(arguments.text("--similar-labels") == "merge") {
+  const Labels names = byName(labels);
+  if (arguments.text("--similar-labels") == "keep") {
+    for (const auto& [name, seen] : names) names_.push_back(name);
+  } else {
+    names_ = withoutSimilar(names, merges_);
+  }
   for (const std::string& name : names_) {
-    if (printable(name) != name || !isUtf8(name)) {
-      fail(ErrorCode::kInvalidFile, "{}: the class '{}' is not one line of UTF-8 text",
-           arguments.text("DATA"), printable(name));
-    }
+    numbers_.emplace(keyOf(name), std::ssize(numbers_));
     arguments.add("--class-names", name);
   }
+}
+
+std::string Classes::keyOf(const std::string& label) const {
+  return merges_ ? skeletonOf(label) : nameOf(label);
 }
 
 void Classes::checkForClassifier(const std::string& place) const {
@@ -44,13 +100,13 @@ void Classes::checkForClassifier(const std::string& place) const {
   }
 }
 
-int64_t Classes::numberOf(const std::string& name, const std::string& place) const {
-  const auto found = std::ranges::lower_bound(names_, name);
-  if (found == names_.end() || *found != name) {
-    fail(ErrorCode::kInvalidFile, "{}: the training data has no class '{}'; it has {}", place,
-         printable(name), someNames(names_, 10));
-  }
-  return found - names_.begin();
+int64_t Classes::numberOf(const std::string& label, const std::string& place) const {
+  const auto found = numbers_.find(keyOf(label));
+  if (found != numbers_.end()) return found->second;
+  const bool hasSimilar = std::ranges::count(names_, skeletonOf(label), skeletonOf) > 0;
+  fail(ErrorCode::kInvalidFile, "{}: the training data has no class '{}'; it has {}{}", place,
+       printable(label), someNames(names_, 10),
+       hasSimilar ? "\n  if it is one of these, give --similar-labels merge" : "");
 }
 
 void Accuracy::add(const api::Tensor& probabilities, std::span<const int64_t> labels) {

@@ -1,12 +1,15 @@
 #include "tools/cli/train/coco.h"
 
 #include <algorithm>
+#include <charconv>
+#include <cmath>
 #include <map>
 
 #include "compiler/driver/files.h"
 #include "compiler/partition/parse_json.h"
 #include "compiler/partition/wording.h"
 #include "tools/cli/command.h"
+#include "tools/cli/train/spelling.h"
 
 namespace partita::cli {
 namespace {
@@ -20,7 +23,7 @@ fs::path annotationFile(const fs::path& path) {
   for (const fs::path& folder : {path, path / "annotations"}) {
     for (const fs::directory_entry& entry : fs::directory_iterator(folder, missing)) {
       const fs::path& file = entry.path();
-      if (file.extension() == ".json" && !file.filename().string().starts_with('.')) {
+      if (folded(file.extension()) == ".json" && !file.filename().string().starts_with('.')) {
         found.push_back(file);
       }
     }
@@ -44,26 +47,42 @@ fs::path findImage(std::string name, const std::vector<fs::path>& folders) {
        printable(name));
 }
 
-// An id is a number or a string.
+// An id is a number or a string, and 7, 7.0 and "7" are the same.
 std::string idOf(const Json& entry, const char* key) {
   const Json& id = entry.at(key);
+  if (id.is_number_float()) return fmt::to_string(id.get<double>());
   return id.is_string() ? id.get<std::string>() : id.dump();
 }
 
+// Converters from XML leave numbers as text.
+std::optional<double> numberIn(const Json& value) {
+  if (value.is_number()) return value.get<double>();
+  if (!value.is_string()) return std::nullopt;
+  const auto& text = value.get_ref<const std::string&>();
+  double number = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  const bool isWhole = error == std::errc() && end == text.data() + text.size();
+  return isWhole && std::isfinite(number) ? std::optional(number) : std::nullopt;
+}
+
 double numberOr0(const Json& entry, const char* key) {
-  return entry.contains(key) && entry[key].is_number() ? entry[key].get<double>() : 0;
+  const Json value = entry.value(key, Json());
+  if (value.is_null()) return 0;
+  if (value.is_boolean()) return value.get<bool>() ? 1 : 0;
+  if (const std::optional<double> number = numberIn(value)) return *number;
+  fail(ErrorCode::kInvalidFile, "an entry has the {} {}, which is not a number", key, value.dump());
 }
 
 // An annotation of a mask or of key points may have none, which gives one of no size.
 std::array<double, 4> boxOf(const Json& entry) {
   const Json box = entry.value("bbox", Json());
   if (box.empty()) return {};
-  const auto isNumber = [](const Json& part) { return part.is_number(); };
-  if (box.size() != 4 || !std::all_of(box.begin(), box.end(), isNumber)) {
+  const auto isNumber = [](const Json& part) { return numberIn(part).has_value(); };
+  if (!box.is_array() || box.size() != 4 || !std::all_of(box.begin(), box.end(), isNumber)) {
     fail(ErrorCode::kInvalidFile, "an annotation of image {} has the bbox {}, not four numbers",
          printable(idOf(entry, "image_id")), box.dump());
   }
-  return box.get<std::array<double, 4>>();
+  return {*numberIn(box[0]), *numberIn(box[1]), *numberIn(box[2]), *numberIn(box[3])};
 }
 
 template <class Known>
@@ -78,23 +97,35 @@ Coco parse(const Json& json, const std::vector<fs::path>& folders, size_t& leftO
   Coco coco;
   std::map<std::string, std::string> categories;
   for (const Json& entry : json.at("categories")) {
-    coco.categories.push_back(entry.at("name").get<std::string>());
-    categories[idOf(entry, "id")] = coco.categories.back();
+    const std::string id = idOf(entry, "id");
+    if (!entry.value("name", Json()).is_string()) {
+      fail(ErrorCode::kInvalidFile, "category {} has no name in quotes", printable(id));
+    }
+    const std::string& name = coco.categories.emplace_back(entry["name"].get<std::string>());
+    if (categories.emplace(id, name).first->second != name) {
+      fail(ErrorCode::kInvalidFile, "two categories have the id {}", printable(id));
+    }
   }
   std::map<std::string, size_t> images;
+  std::map<fs::path, std::string> namesOfFiles;
   for (const Json& entry : json.at("images")) {
     if (!images.emplace(idOf(entry, "id"), coco.images.size()).second) {
       fail(ErrorCode::kInvalidFile, "two images have the id {}", printable(idOf(entry, "id")));
     }
-    coco.images.push_back({findImage(entry.at("file_name").get<std::string>(), folders),
-                           numberOr0(entry, "height"), numberOr0(entry, "width")});
+    const auto name = entry.at("file_name").get<std::string>();
+    const fs::path file = findImage(name, folders);
+    // Without their folders, the frames of two videos may have one name.
+    if (const std::string& other = namesOfFiles.emplace(file, name).first->second; other != name) {
+      fail(ErrorCode::kInvalidFile,
+           "its images '{}' and '{}' would both be {}; give their common folder as --images",
+           printable(other), printable(name), file.string());
+    }
+    coco.images.push_back({file, numberOr0(entry, "height"), numberOr0(entry, "width")});
   }
   double longestSide = 0;
   for (const Json& entry : json.at("annotations")) {
     const auto box = boxOf(entry);
-    const bool isCrowd =
-        numberOr0(entry, "iscrowd") != 0 || entry.value("iscrowd", Json()) == Json(true);
-    if (isCrowd || box[2] <= 0 || box[3] <= 0) {
+    if (numberOr0(entry, "iscrowd") != 0 || box[2] <= 0 || box[3] <= 0) {
       ++leftOut;
       continue;
     }
@@ -128,6 +159,7 @@ Coco readCoco(const std::string& path, const std::string& imageFolder, bool isOw
   try {
     size_t leftOut = 0;
     Coco coco = parse(parseJson(text), folders, leftOut);
+    coco.file = file;
     if (leftOut > 0) {
       warn(fmt::format("{}: left out {} of a crowd or of no size", file.string(),
                        countOf(leftOut, "annotation")));

@@ -19,6 +19,7 @@ struct Coco {
     std::vector<Object> objects;
   };
 
+  std::filesystem::path file;
   std::vector<std::string> categories;
   std::vector<Image> images;
 };

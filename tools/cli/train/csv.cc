@@ -3,35 +3,20 @@
 #include <algorithm>
 #include <charconv>
 #include <cmath>
+#include <map>
 
 #include "base/error.h"
 #include "compiler/driver/files.h"
+#include "compiler/partition/wording.h"
+#include "tools/cli/train/csv_header.h"
+#include "tools/cli/train/spelling.h"
 
 namespace partita::cli {
 namespace {
 
-std::string trimmed(const std::string& text) {
-  const size_t first = text.find_first_not_of(' ');
-  return first == std::string::npos ? ""
-                                    : text.substr(first, text.find_last_not_of(' ') - first + 1);
-}
-
-// The commonest in the header, outside quotes.
-char separatorOf(std::string_view text) {
-  std::string bare;
-  bool isQuoted = false;
-  text.remove_prefix(std::min(text.find_first_not_of(" \r\n"), text.size()));
-  for (const char letter : text.substr(0, text.find_first_of("\r\n"))) {
-    isQuoted ^= letter == '"';
-    if (!isQuoted) bare += letter;
-  }
-  return std::ranges::max({',', ';', '\t'}, {},
-                          [&](char one) { return std::ranges::count(bare, one); });
-}
-
-// Takes one row off the front of `text`, and counts its lines.
-std::vector<std::string> takeRow(std::string_view& text, const Csv& csv, size_t& line) {
-  const size_t firstLine = line;
+// Takes one row off the front of `text`, and counts its lines. Nothing if a quote is never closed.
+std::optional<std::vector<std::string>> takeRow(std::string_view& text, char separator,
+                                                size_t& line) {
   std::vector<std::string> cells(1);
   bool isQuoted = false;
   while (!text.empty()) {
@@ -45,16 +30,38 @@ std::vector<std::string> takeRow(std::string_view& text, const Csv& csv, size_t&
       text.remove_prefix(1);
     } else if (letter == '"' && (isQuoted || trimmed(cells.back()).empty())) {
       isQuoted = !isQuoted;
-    } else if (letter == csv.separator && !isQuoted) {
+    } else if (letter == separator && !isQuoted) {
       cells.emplace_back();
     } else {
       cells.back() += letter;
     }
   }
-  if (isQuoted)
-    fail(ErrorCode::kInvalidFile, "{}:{}: a quote is never closed", csv.path, firstLine);
+  if (isQuoted) return std::nullopt;
   std::ranges::transform(cells, cells.begin(), trimmed);
   return cells;
+}
+
+// A way to split the file, and how many of its first rows then have `width` cells.
+struct Dialect {
+  char separator = ',';
+  size_t width = 1;
+  size_t rows = 0;
+};
+
+// Commas come last, since in a tie they are decimal commas.
+Dialect dialectOf(std::string_view text) {
+  Dialect best;
+  for (const char separator : {'\t', ';', ','}) {
+    std::string_view rest = text;
+    std::map<size_t, size_t> rowsOfWidth;
+    for (size_t line = 0; line < kSampledRows && !rest.empty();) {
+      const auto cells = takeRow(rest, separator, line);
+      if (!cells || cells->size() == 1 || std::ranges::all_of(*cells, std::ranges::empty)) continue;
+      const size_t rows = ++rowsOfWidth[cells->size()];
+      if (rows > best.rows) best = {separator, cells->size(), rows};
+    }
+  }
+  return best;
 }
 
 }  // namespace
@@ -69,28 +76,49 @@ std::optional<double> Csv::number(const Row& row, size_t column) const {
   return isWhole && std::isfinite(static_cast<float>(value)) ? std::optional(value) : std::nullopt;
 }
 
+void Csv::checkDecimalMarks(const std::vector<size_t>& ofColumns) const {
+  if (separator == ',') return;
+  const auto firstWith = [&](char mark) -> std::optional<std::string> {
+    for (const Row& row : rows) {
+      for (const size_t column : ofColumns) {
+        if (row.cells[column].find(mark) == std::string::npos || !number(row, column)) continue;
+        return fmt::format("line {} has {}", row.line, row.cells[column]);
+      }
+    }
+    return std::nullopt;
+  };
+  const auto comma = firstWith(',');
+  if (const auto point = firstWith('.'); point && comma) {
+    fail(ErrorCode::kInvalidFile,
+         "{}: {} and {}, so one of the marks may group thousands\n  write all numbers with one "
+         "decimal mark, and without grouping",
+         path, *comma, *point);
+  }
+}
+
 Csv readCsv(const std::string& path) {
   const std::string whole = readText(path);
   std::string_view text = whole;
-  Csv csv{path};
-  csv.separator = separatorOf(text);
-
+  const Dialect dialect = dialectOf(text);
+  Csv csv{.path = path, .separator = dialect.separator};
   for (size_t line = 1; !text.empty();) {
-    Csv::Row row{line};
-    row.cells = takeRow(text, csv, line);
-    if (std::ranges::all_of(row.cells, std::ranges::empty)) continue;
+    const size_t firstLine = line;
+    auto cells = takeRow(text, csv.separator, line);
+    if (!cells) fail(ErrorCode::kInvalidFile, "{}:{}: a quote is never closed", path, firstLine);
+    if (std::ranges::all_of(*cells, std::ranges::empty)) continue;
     // Excel's line that names the separator.
-    if (csv.columns.empty() && row.cells.front() == "sep=") continue;
-    if (csv.columns.empty()) {
-      csv.columns = std::move(row.cells);
-    } else if (row.cells.size() == csv.columns.size()) {
-      csv.rows.push_back(std::move(row));
-    } else {
-      fail(ErrorCode::kInvalidFile, "{}:{}: there are {} cells, but the header has {}", path,
-           row.line, row.cells.size(), csv.columns.size());
-    }
+    if (csv.rows.empty() && cells->front() == "sep=") continue;
+    csv.rows.push_back({firstLine, std::move(*cells)});
   }
+  if (!csv.rows.empty()) takeHeader(csv, dialect.width);
   if (csv.rows.empty()) fail(ErrorCode::kInvalidFile, "{}: it has no rows of data", path);
+  for (const auto& [line, cells] : csv.rows) {
+    if (cells.size() == csv.columns.size()) continue;
+    fail(ErrorCode::kInvalidFile, "{}:{}: there {}, but the header has {}", path, line,
+         cells.size() == 1 ? fmt::format("is one cell, '{}'", printable(cells[0]))
+                           : fmt::format("are {} cells", cells.size()),
+         csv.columns.size());
+  }
   return csv;
 }
 

@@ -16,14 +16,21 @@ struct Csv {
   std::string path;
   std::vector<std::string> columns;
   std::vector<Row> rows;
-  // Whichever of comma, semicolon and tab the header has most of.
+  // Whichever of comma, semicolon and tab gives the most rows one number of cells.
   char separator = ',';
+  // Titles and metadata above the header, and units below it.
+  size_t rowsLeftOut = 0;
 
   // Takes a decimal comma where that is not the separator. Nothing unless it is finite.
   std::optional<double> number(const Row& row, size_t column) const;
+  // Fails if these columns have both points and commas, since one may then group thousands.
+  void checkDecimalMarks(const std::vector<size_t>& ofColumns) const;
 };
 
-// The first line names the columns. Blank lines are skipped, and errors name the file and line.
+// How many rows at the start of a file show its separator and what its columns hold.
+inline constexpr size_t kSampledRows = 1000;
+
+// Blank lines are skipped, and errors name the file and line.
 Csv readCsv(const std::string& path);
 
 }  // namespace partita::cli

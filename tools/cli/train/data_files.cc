@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <set>
 
 #include "compiler/driver/files.h"
 #include "compiler/driver/inputs/fit.h"
@@ -13,6 +14,12 @@ namespace partita::cli {
 
 namespace fs = std::filesystem;
 
+namespace {
+
+bool isHidden(const std::string& name) { return name.starts_with('.') || name == "__MACOSX"; }
+
+}  // namespace
+
 std::vector<fs::path> filesIn(const fs::path& path, const std::vector<std::string>& extensions) {
   std::error_code error;
   if (!fs::is_directory(path, error)) return {path};
@@ -22,10 +29,9 @@ std::vector<fs::path> filesIn(const fs::path& path, const std::vector<std::strin
            entry(path, fs::directory_options::follow_directory_symlink),
        end;
        entry != end; ++entry) {
-    const std::string name = entry->path().filename();
     std::string extension = entry->path().extension();
     for (char& letter : extension) letter = static_cast<char>(std::tolower(letter));
-    if (name.starts_with('.') || name == "__MACOSX") {
+    if (isHidden(entry->path().filename())) {
       entry.disable_recursion_pending();
     } else if (entry->is_directory()) {
       continue;
@@ -47,14 +53,30 @@ std::vector<fs::path> filesIn(const fs::path& path, const std::vector<std::strin
 }
 
 std::vector<fs::path> imagesIn(const fs::path& path) {
-  return filesIn(path, {".png", ".jpg", ".jpeg", ".bmp"});
+  return filesIn(path, {kImageExtensions.begin(), kImageExtensions.end()});
 }
 
-Image readImage(const fs::path& path) {
+void requireEachFolder(const fs::path& root, const std::vector<fs::path>& files,
+                       std::string_view kind) {
+  std::set<fs::path> empty;
+  std::error_code notFolder;
+  for (const fs::directory_entry& entry : fs::directory_iterator(root, notFolder)) {
+    const fs::path name = entry.path().filename();
+    if (entry.is_directory() && !isHidden(name)) empty.insert(name);
+  }
+  for (const fs::path& file : files) empty.erase(*file.lexically_relative(root).begin());
+  if (empty.empty()) return;
+  fail(ErrorCode::kInvalidFile, "{}: this class has no {} file\n  add some, or remove the folder",
+       (root / *empty.begin()).string(), kind);
+}
+
+Image readImage(const fs::path& path, Colour background) {
   const std::string bytes = readFile(path);
   try {
-    if (std::optional<Image> image = decodeImage(bytes)) return std::move(*image);
-    fail(ErrorCode::kInvalidFile, "not a PNG, JPEG or BMP image");
+    if (std::optional<Image> image = decodeImage(bytes)) {
+      return onBackground(std::move(*image), background);
+    }
+    fail(ErrorCode::kInvalidFile, "not a {} image", kImageFormats);
   } catch (const Error& error) {
     throw error.within(path.string());
   }

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "compiler/driver/inputs/image.h"
+#include "compiler/driver/inputs/background.h"
 #include "compiler/ir/constant.h"
 
 namespace partita::cli {
@@ -15,7 +15,11 @@ namespace partita::cli {
 std::vector<std::filesystem::path> filesIn(const std::filesystem::path& path,
                                            const std::vector<std::string>& extensions);
 std::vector<std::filesystem::path> imagesIn(const std::filesystem::path& path);
-Image readImage(const std::filesystem::path& path);
+// Where each folder in `root` is a class: fails if one holds none of the `files`, which are `kind`.
+void requireEachFolder(const std::filesystem::path& root,
+                       const std::vector<std::filesystem::path>& files, std::string_view kind);
+// The result has no alpha.
+Image readImage(const std::filesystem::path& path, Colour background);
 // uint8, stretched to the shape as `partita run` does it.
 Constant stretched(const Image& image, const Ints& shape);
 

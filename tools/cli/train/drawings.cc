@@ -29,25 +29,25 @@ std::string classOf(const std::filesystem::path& file, const std::string& root) 
 class Drawings : public Dataset {
  public:
   explicit Drawings(Arguments& arguments) {
+    const Colour background = parseBackground(arguments);
     Classes classes;
     drawings_ = readSplit<Drawing>(arguments, [&](const std::string& root) {
       const std::vector<std::filesystem::path> files = imagesIn(root);
       std::vector<Drawing> drawings;
       std::vector<std::string> names, blank;
+      Labels labels;
       for (const auto& file : files) {
-        drawings.push_back({stretched(readImage(file), {28, 28, 1})});
+        drawings.push_back({stretched(readImage(file, background), {28, 28, 1})});
         const auto [darkest, lightest] = std::ranges::minmax(drawings.back().image.toFloats());
         if (darkest == lightest) blank.push_back(file);
         names.push_back(classOf(file, root));
+        const std::string folder = std::filesystem::path(root) / names.back();
+        ++labels.try_emplace(names.back(), 0, folder).first->second.count;
       }
-      if (classes.count() == 0) classes = Classes(names, arguments);
+      requireEachFolder(root, files, kImageFormats);
+      if (classes.count() == 0) classes = Classes(labels, arguments);
       classes.checkForClassifier(root);
-      if (!blank.empty()) {
-        warn(
-            fmt::format("nothing is drawn in {}\n  alpha is dropped, so strokes on a transparent "
-                        "canvas need a background",
-                        someNames(blank)));
-      }
+      if (!blank.empty()) warn(fmt::format("nothing is drawn in {}", someNames(blank)));
       for (size_t i = 0; i < files.size(); ++i)
         drawings[i].label = classes.numberOf(names[i], files[i]);
       return drawings;

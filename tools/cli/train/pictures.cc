@@ -10,6 +10,7 @@ class Pictures : public Dataset {
  public:
   explicit Pictures(Arguments& arguments) {
     const auto [height, width] = tasks::imageSize(arguments, "--input-size");
+    const Colour background = parseBackground(arguments);
     std::map<std::string, std::filesystem::path> named;
     for (const std::string& path : arguments.all("--style")) {
       for (const auto& file : imagesIn(path)) {
@@ -23,10 +24,10 @@ class Pictures : public Dataset {
     if (named.empty()) fail(ErrorCode::kInvalidArgument, "--style names no image");
     for (const auto& [name, file] : named) {
       arguments.add("--class-names", name);
-      styles_.push_back(stretched(readImage(file), {height, width, 3}));
+      styles_.push_back(stretched(readImage(file, background), {height, width, 3}));
     }
     for (const auto& file : imagesIn(arguments.text("DATA"))) {
-      pictures_.push_back(stretched(readImage(file), {height, width, 3}));
+      pictures_.push_back(stretched(readImage(file, background), {height, width, 3}));
     }
   }
 

@@ -23,8 +23,9 @@ struct Scene {
   }
 };
 
-Scene sceneOf(Coco::Image image, std::array<int64_t, 2> size, const Classes& classes) {
-  const Image picture = readImage(image.file);
+Scene sceneOf(Coco::Image image, std::array<int64_t, 2> size, Colour background,
+              const Classes& classes) {
+  const Image picture = readImage(image.file, background);
   const auto rows = static_cast<double>(picture.height);
   const auto columns = static_cast<double>(picture.width);
   if (image.height <= 0 || image.width <= 0) {
@@ -54,6 +55,15 @@ Scene sceneOf(Coco::Image image, std::array<int64_t, 2> size, const Classes& cla
   return scene;
 }
 
+Labels labelsOf(const Coco& coco) {
+  Labels labels;
+  for (const std::string& category : coco.categories) labels[category].place = coco.file;
+  for (const Coco::Image& image : coco.images) {
+    for (const Coco::Object& object : image.objects) ++labels[object.category].count;
+  }
+  return labels;
+}
+
 std::vector<LabelledBox> detectionsIn(const training::Outputs& outputs) {
   const auto boxes = outputs[0].second.elements<const tasks::Box>();
   const auto scores = outputs[1].second.elements<const float>();
@@ -69,12 +79,15 @@ class Scenes : public Dataset {
  public:
   Scenes(Arguments& arguments, const training::Context& context)
       : size_(tasks::imageSize(arguments, "--input-size")), augmenter_(context, size_, arguments) {
+    const Colour background = parseBackground(arguments);
     Classes classes;
     scenes_ = readSplit<Scene>(arguments, [&](const std::string& path) {
       const Coco coco = readCoco(path, arguments.text("--images"), path == arguments.text("DATA"));
-      if (classes.count() == 0) classes = Classes(coco.categories, arguments);
+      if (classes.count() == 0) classes = Classes(labelsOf(coco), arguments);
       std::vector<Scene> scenes;
-      for (const Coco::Image& image : coco.images) scenes.push_back(sceneOf(image, size_, classes));
+      for (const Coco::Image& image : coco.images) {
+        scenes.push_back(sceneOf(image, size_, background, classes));
+      }
       return scenes;
     });
     for (const Scene& scene : scenes_.training) {

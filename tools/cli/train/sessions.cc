@@ -1,6 +1,5 @@
 // The activity classifier's data: recordings of sensors in CSV files, with a row for each sample.
 #include <fmt/ranges.h>
-#include <strings.h>
 
 #include <algorithm>
 #include <cmath>
@@ -8,117 +7,33 @@
 #include "base/rounding.h"
 #include "compiler/partition/wording.h"
 #include "compiler/tasks/settings.h"
-#include "tools/cli/command.h"
-#include "tools/cli/train/classes.h"
-#include "tools/cli/train/csv.h"
-#include "tools/cli/train/data_files.h"
+#include "tools/cli/train/recordings.h"
 #include "tools/cli/train/split.h"
 
 namespace partita::cli {
 namespace {
 
-using Names = std::vector<std::string>;
-
-struct Session {
-  std::string file;
-  std::vector<float> samples;  // time x features
-  Names activities;            // one for each sample, until `labels` has their numbers
-  Ints labels;
-
-  std::set<int64_t> classes() const { return {labels.begin(), labels.end()}; }
-};
-
-bool isAmong(const std::string& name, const Names& names) {
-  return std::ranges::any_of(
-      names, [&](const std::string& one) { return strcasecmp(one.c_str(), name.c_str()) == 0; });
-}
-
-size_t columnNamed(const Csv& csv, const std::string& name) {
-  if (std::ranges::count(csv.columns, name) > 1) {
-    fail(ErrorCode::kInvalidFile, "{}: several columns are named '{}'", csv.path, name);
-  }
-  const size_t column = std::ranges::find(csv.columns, name) - csv.columns.begin();
-  if (column < csv.columns.size()) return column;
-  fail(ErrorCode::kInvalidFile, "{}: there is no column '{}'; there are '{}'", csv.path, name,
-       fmt::join(csv.columns, "', '"));
-}
-
-// The one that the option names, or else the first that has one of the usual names.
-std::optional<size_t> columnFor(const Csv& csv, const Arguments& arguments, std::string_view option,
-                                const Names& usual) {
-  if (arguments.has(option)) return columnNamed(csv, arguments.text(option));
-  for (size_t column = 0; column < csv.columns.size(); ++column) {
-    if (isAmong(csv.columns[column], usual)) return column;
-  }
-  return std::nullopt;
-}
-
-// Such as "Time (s)", "timestamp_ms", or the "Unnamed: 0" under which pandas saves an index again.
-bool isClock(const std::string& name) {
-  const std::string firstWord = name.substr(0, name.find_first_of(" _([:"));
-  return isAmong(name, {"", "index", "t"}) || isAmong(firstWord, {"time", "timestamp", "unnamed"});
-}
-
-// Every column of numbers that is not the label, the session or a clock.
-Names featureColumns(const Csv& csv, std::optional<size_t> label, std::optional<size_t> session) {
-  Names names;
-  for (size_t column = 0; column < csv.columns.size(); ++column) {
-    const auto hasNumber = [&](const Csv::Row& row) { return csv.number(row, column).has_value(); };
-    if (column != label && column != session && std::ranges::any_of(csv.rows, hasNumber) &&
-        !isClock(csv.columns[column])) {
-      names.push_back(csv.columns[column]);
-    }
-  }
-  if (names.empty()) fail(ErrorCode::kInvalidFile, "{}: it has no column of features", csv.path);
-  return names;
-}
-
-// The first file decides `features`, if that is empty. Without a column for them, a file is one
-// session, and its label is `folder`.
-void addSessions(const Csv& csv, const std::string& folder, const Arguments& arguments,
-                 Names& features, std::vector<Session>& sessions) {
-  const auto label = columnFor(csv, arguments, "--label-column", {"label", "activity", "class"});
-  const auto id = columnFor(csv, arguments, "--session-column", {"session", "session_id"});
-  if (!label && folder.empty()) {
-    fail(ErrorCode::kInvalidFile, "{}: give --label-column; the columns are '{}'", csv.path,
-         fmt::join(csv.columns, "', '"));
-  }
-  if (features.empty()) features = featureColumns(csv, label, id);
-  std::vector<size_t> columns;
-  for (const std::string& name : features) columns.push_back(columnNamed(csv, name));
-  std::map<std::string, size_t> positions;
-  for (const Csv::Row& row : csv.rows) {
-    const auto [position, isNew] = positions.emplace(id ? row.cells[*id] : "", sessions.size());
-    if (isNew) sessions.push_back({csv.path});
-    Session& session = sessions[position->second];
-    session.activities.push_back(label ? row.cells[*label] : folder);
-    if (session.activities.back().empty()) {
-      fail(ErrorCode::kInvalidFile, "{}:{}: the label is empty", csv.path, row.line);
-    }
-    for (const size_t column : columns) {
-      const std::optional<double> value = csv.number(row, column);
-      if (!value) {
-        fail(ErrorCode::kInvalidFile, "{}:{}: column '{}' has '{}', which is not a finite number",
-             csv.path, row.line, csv.columns[column], printable(row.cells[column]));
-      }
-      session.samples.push_back(static_cast<float>(*value));
-    }
-  }
+void printColumns(std::string_view title, const std::vector<std::string>& names) {
+  if (names.empty()) return;
+  fmt::print(stderr, "{}: {}\n", title, printable(fmt::to_string(fmt::join(names, ", "))));
 }
 
 class Sessions : public Dataset {
  public:
   explicit Sessions(Arguments& arguments)
       : window_(tasks::positiveCount(arguments, "--prediction-window", tasks::kUsualWindow)),
-        length_(tasks::positiveCount(arguments, "--sequence-length", tasks::kUsualSequence)),
-        features_(arguments.list("--feature-columns")) {
-    sessions_ = readSplit<Session>(arguments,
-                                   [&](const std::string& root) { return read(root, arguments); });
+        length_(tasks::positiveCount(arguments, "--sequence-length", tasks::kUsualSequence)) {
+    SessionReader reader(arguments, window_);
+    sessions_ =
+        readSplit<Session>(arguments, [&](const std::string& root) { return reader.read(root); });
+    features_ = reader.features().names;
+    classCount_ = reader.classes().count();
     for (size_t i = 0; i < sessions_.training.size(); ++i) {
       const int64_t windows = std::ssize(sessions_.training[i].labels) / window_;
       sessionOf_.insert(sessionOf_.end(), divideUp(windows, length_), i);
     }
-    fmt::print(stderr, "features: {}\n", printable(fmt::to_string(fmt::join(features_, ", "))));
+    printColumns("features", features_);
+    printColumns("not features", reader.features().leftOut);
     arguments.add("--features", std::to_string(features_.size()));
     addStatistics(arguments);
   }
@@ -162,42 +77,9 @@ class Sessions : public Dataset {
   }
 
  private:
-  std::vector<Session> read(const std::string& root, Arguments& arguments) {
-    std::vector<Session> sessions;
-    for (const auto& file : filesIn(root, {".csv", ".tsv"})) {
-      const std::filesystem::path inside = file.lexically_relative(root);
-      addSessions(readCsv(file), inside.has_parent_path() ? inside.begin()->string() : "",
-                  arguments, features_, sessions);
-    }
-    const size_t tooShort = std::erase_if(
-        sessions, [&](const Session& session) { return std::ssize(session.activities) < window_; });
-    if (sessions.empty()) {
-      fail(ErrorCode::kInvalidFile, "{}: no session has the {} samples of one --prediction-window",
-           root, window_);
-    }
-    if (tooShort > 0) {
-      warn(fmt::format("{}: left out {} shorter than one window", root,
-                       countOf(tooShort, "session")));
-    }
-    if (classes_.count() == 0) {
-      Names names;
-      for (const Session& session : sessions) {
-        std::ranges::unique_copy(session.activities, std::back_inserter(names));
-      }
-      classes_ = Classes(names, arguments);
-      classes_.checkForClassifier(root);
-    }
-    for (Session& session : sessions) {
-      for (const std::string& activity : std::exchange(session.activities, {})) {
-        session.labels.push_back(classes_.numberOf(activity, session.file));
-      }
-    }
-    return sessions;
-  }
-
   // The commonest in the window.
   int64_t labelOf(const Session& session, int64_t start) const {
-    Ints counts(classes_.count());
+    Ints counts(classCount_);
     for (const int64_t label : std::span(session.labels).subspan(start, window_)) ++counts[label];
     return std::ranges::max_element(counts) - counts.begin();
   }
@@ -223,8 +105,8 @@ class Sessions : public Dataset {
   }
 
   int64_t window_, length_;
-  Names features_;
-  Classes classes_;
+  std::vector<std::string> features_;
+  int64_t classCount_ = 0;
   Split<Session> sessions_;
   // A session gives as many examples as it takes to cover it.
   std::vector<size_t> sessionOf_;

@@ -7,8 +7,10 @@
 #include <filesystem>
 
 #include "compiler/driver/compile_options.h"
+#include "compiler/driver/inputs/background.h"
 #include "compiler/partition/wording.h"
 #include "tools/cli/model_file.h"
+#include "tools/cli/train/classes.h"
 #include "tools/cli/train/course.h"
 
 namespace partita::cli {
@@ -37,14 +39,16 @@ Options joined(std::initializer_list<Options> lists) {
 }
 
 std::vector<Trainable> trainables() {
-  const Options validation{
+  const Options labelled{
       {"--validation", "DATA", "Held-out data, laid out like the rest"},
-      {"--validation-share", "S", "Or else the share of DATA to hold out; by default 0.1"}};
+      {"--validation-share", "S", "Or else the share of DATA to hold out; by default 0.1"},
+      similarLabelsOption()};
+  const Options images{backgroundOption()};
   const Options coco{{"--images", "DIR", "Where the images are, if not near the annotations"}};
   const Options csv{
       {"--label-column", "NAME", "By default label, activity or class; or else the file's folder"},
       {"--session-column", "NAME", "By default session or session_id; or else a file is a session"},
-      {"--feature-columns", "LIST", "By default every other column of numbers but the time", true}};
+      {"--feature-columns", "LIST", "By default the other numbers, but no ids or clocks", true}};
   const Options styles{{"--style", "PATH", "An image of a style, or a folder of them", true}};
 
   const tasks::TaskKind detector = tasks::objectDetector();
@@ -52,12 +56,13 @@ std::vector<Trainable> trainables() {
   const tasks::TaskKind style = tasks::styleTransfer();
   const Options ofActivity =
       without(activity.options, {"--classes", "--features", "--feature-mean", "--feature-scale"});
-  return {{tasks::drawingClassifier(), readDrawings, 1000, validation},
-          {detector, readScenes, 3000,
-           joined({validation, coco, without(detector.options, {"--classes"}),
-                   tasks::augmenterOptions()})},
-          {activity, readSessions, 400, joined({validation, csv, ofActivity})},
-          {style, readPictures, 2000, joined({styles, without(style.options, {"--styles"})})}};
+  return {
+      {tasks::drawingClassifier(), readDrawings, 1000, joined({labelled, images})},
+      {detector, readScenes, 3000,
+       joined({labelled, images, coco, without(detector.options, {"--classes"}),
+               tasks::augmenterOptions()})},
+      {activity, readSessions, 400, joined({labelled, csv, ofActivity})},
+      {style, readPictures, 2000, joined({images, styles, without(style.options, {"--styles"})})}};
 }
 
 Trainable chosenIn(const Arguments& arguments) {
@@ -129,7 +134,7 @@ Command trainCommand() {
   std::vector<std::string> listed;
   for (const Trainable& trainable : trainables()) {
     groups.push_back(
-        {listed.empty() ? "Validation" : trainable.kind.name, without(trainable.options, listed)});
+        {listed.empty() ? "Data" : trainable.kind.name, without(trainable.options, listed)});
     for (const Option& option : trainable.options) listed.push_back(option.name);
   }
   groups.push_back({"Compiling", tasks::contextOptions()});
