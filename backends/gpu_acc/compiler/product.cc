@@ -64,6 +64,13 @@ Parameters chunkParameters(const Product& product, const Dim& rows, const ChunkF
           {"k", roundedUp(max(product.depth, 1), format.overrun), format.lanes}};
 }
 
+void addLoaders(KernelWriter& writer, const Product& product, const ChunkFormat& format) {
+  addLoader(writer, "loadLeft", chunkParameters(product, product.rows, format), product.left,
+            format);
+  addLoader(writer, "loadRight", chunkParameters(product, product.columns, format), product.right,
+            format);
+}
+
 Memory partialSums(KernelWriter& writer, GroupAccess& access, const Product& product, int splits,
                    bool written) {
   return writer.sharedScratch(access.builder(), "partial sums", product.sum,
@@ -77,10 +84,7 @@ void writePortable(KernelWriter& writer, const Product& product, const ProductTi
   writer.define("ITEM_M", tile.partM);
   writer.define("ITEM_N", tile.partN);
   writer.define("FINISH_WIDTH", lanes);
-  addLoader(writer, "loadLeft", chunkParameters(product, product.rows, format), product.left,
-            format);
-  addLoader(writer, "loadRight", chunkParameters(product, product.columns, format), product.right,
-            format);
+  addLoaders(writer, product, format);
   const Shape shape{product.batches * tile.splits, product.rows, product.columns};
   writer.addConsumer(
       "finish", {{"batch", shape[0]}, {"row", shape[1]}, {"column", shape[2], lanes}},
@@ -155,6 +159,8 @@ void writeMatrix(KernelWriter& writer, const Product& product, const ProductSize
             format);
   addStager(writer, "stageRight", chunkParameters(product, product.columns, format), product.right,
             format, size.columns * size.depth * bytesOf(operand) <= kLargestCachedOperand);
+  writer.define("ROUNDS_OPERANDS", operand == DType::kF32);
+  if (operand == DType::kF32) addLoaders(writer, product, format);
   writer.addConsumer(
       "finish",
       {{"batch", product.batches}, {"row", product.rows}, {"column", product.columns, lanes}},

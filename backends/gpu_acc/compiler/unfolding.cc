@@ -78,7 +78,16 @@ Side sideOf(const Unfolding& unfolding, const Shape& depth) {
     return ChunkCopy{unfolding.memory(writer, access, false), flatten(position, unfolding.shape),
                      isInside};
   };
-  return {.copy = copy};
+  const auto read = [=](KernelWriter& writer, GroupAccess& access, const Position& at,
+                        const ChunkFormat& format) {
+    KernelBuilder& builder = access.builder();
+    const ChunkCopy chunk = copy(writer, access, at, format);
+    return builder.choose(
+        chunk.isWanted, {format.element, format.lanes},
+        [&] { return builder.load(chunk.memory, chunk.offset + lane(format.lanes)); },
+        [&] { return builder.number(format.element, 0); });
+  };
+  return {.read = read, .copy = copy};
 }
 
 }  // namespace

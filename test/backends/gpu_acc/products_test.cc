@@ -27,7 +27,9 @@ void checkTile(const ProductSize& size, const ProductTile& tile, GpuProfile gpu)
   };
   gpu.tuning[size.key()] = tile.toNumbers();
   Compiled actual(build, optionsFor(gpu)), expected(build, reference());
-  const std::vector<Constant> inputs = expected.randomInputs();
+  std::vector<Constant> inputs = expected.randomInputs();
+  // It reaches nine pixels, and leaves the others as they were.
+  inputs[0] = withElement(inputs[0], inputs[0].count() / 2, INFINITY);
   INFO(size.key());
   CHECK_THAT(kernelLabels(actual), ContainsSubstring(tile.str()));
   // The second run finds what the first left in the tickets.
@@ -76,13 +78,14 @@ TEST_CASE("One program streams the weights for few rows and tiles them for more"
 }
 
 TEST_CASE("Splitting the depth gives the same sums") {
-  const MatrixUnits units = GENERATE(MatrixUnits::kNone, MatrixUnits::kNvidiaWgmma);
+  const MatrixUnits units =
+      GENERATE(MatrixUnits::kNone, MatrixUnits::kNvidiaMma, MatrixUnits::kNvidiaWgmma);
   const bool isPortable = units == MatrixUnits::kNone;
   const ProductSize size{.rows = 21,
                          .columns = 40,
                          .depth = 9 * 40,
                          .onMatrixUnits = !isPortable,
-                         .operand = isPortable ? DType::kF32 : DType::kF16};
+                         .operand = units == MatrixUnits::kNvidiaWgmma ? DType::kF16 : DType::kF32};
   const std::vector<ProductTile> tiles = rankedTiles(size, gpuWith(units));
   const auto tile = std::ranges::find_if(
       tiles, [&](const ProductTile& t) { return t.splits == 3 && (isPortable || t.warpsK > 1); });

@@ -43,6 +43,12 @@ void output(Value value) {
   value.graph().addOutput({fmt::format("output{}", value.graph().outputs().size())}, value);
 }
 
+Constant withElement(const Constant& tensor, int64_t at, double value) {
+  std::vector<double> values = tensor.toReals();
+  values.at(at) = value;
+  return Constant::fromReals(tensor.element(), tensor.shape(), values);
+}
+
 std::string kernelLabels(const Compiled& compiled) {
   std::string labels;
   for (const auto& partition : compiled.report().plans[0].partitions) {

@@ -15,6 +15,8 @@ CompileOptions optionsFor(const GpuProfile& gpu);
 Value input(Graph& graph, DType element, const Shape& shape);
 Value weights(Graph& graph, DType element, const Ints& shape, double low = -1, double high = 1);
 void output(Value value);
+// A copy, with another number at that row-major position.
+Constant withElement(const Constant& tensor, int64_t at, double value);
 
 // Every kernel's label, a line each.
 std::string kernelLabels(const Compiled& compiled);

@@ -105,7 +105,8 @@ INLINE void multiply_tf32(float* sums, Fragment a, Fragment b) {
 }
 
 // Each operand is the sum of two tf32 numbers, and the three largest products are kept. The matrix
-// units truncate when they add, so the running sum is added to outside them.
+// units truncate when they add, so the running sum is added to outside them. An operand that is
+// infinite, or rounds to infinity, gives NaN: the caller must compute such a sum again.
 INLINE void multiply_float32(float* sums, Fragment a, Fragment b) {
   const uint4 aHigh = TF32_BITS(a), bHigh = TF32_BITS(b);
   float part[8] = {0, 0, 0, 0, 0, 0, 0, 0};
@@ -176,7 +177,7 @@ DEFINE_FRAGMENT_OF_SUMS(fragmentOfSums_float16, ushort, 8, to_float16)
 DEFINE_FRAGMENT_OF_SUMS(fragmentOfSums_bfloat16, ushort, 8, to_bfloat16)
 DEFINE_FRAGMENT_OF_SUMS(fragmentOfSums_float32, float, 4, )
 
-#define DEFINE_MULTIPLY(name, Sum, count, leftAt, rightAt)                                   \
+#define DEFINE_MULTIPLY(name, Sum, count, leftAt, rightAt, times)                            \
   __attribute__((noinline)) void name##InLane(Sum* sums, Fragment a, Fragment b, int lane) { \
     ROLLED for (int s = 0; s < 16; ++s) {                                                    \
       const int column = s / 4 % 2 * 8 + lane % 4 * 2 + s % 2;                               \
@@ -184,11 +185,13 @@ DEFINE_FRAGMENT_OF_SUMS(fragmentOfSums_float32, float, 4, )
       if (b.isTurned) {                                                                      \
         for (int k = 0; k < count; ++k) {                                                    \
           local const void* right = chunkOf(b, s / 8 * count + k, column / count);           \
-          sums[s % 8] += leftAt(left, k) * rightAt(right, column % count);                   \
+          sums[s % 8] += times(leftAt(left, k), rightAt(right, column % count));             \
         }                                                                                    \
       } else {                                                                               \
         local const void* right = chunkOf(b, column, s / 8);                                 \
-        for (int k = 0; k < count; ++k) sums[s % 8] += leftAt(left, k) * rightAt(right, k);  \
+        for (int k = 0; k < count; ++k) {                                                    \
+          sums[s % 8] += times(leftAt(left, k), rightAt(right, k));                          \
+        }                                                                                    \
       }                                                                                      \
     }                                                                                        \
   }                                                                                          \
@@ -196,18 +199,25 @@ DEFINE_FRAGMENT_OF_SUMS(fragmentOfSums_float32, float, 4, )
     name##InLane(sums, a, b, get_local_id(0) % 32);                                          \
   }
 #define FLOAT32_AT(chunk, k) ((local const float*)chunk)[k]
-#define TF32_AT(chunk, k) as_float(TF32_BITS(((local const uint*)chunk)[k]))
 #define FLOAT16_AT(chunk, k) vload_half(k, (local const half*)chunk)
 #define BFLOAT16_AT(chunk, k) as_float((uint)((local const ushort*)chunk)[k] << 16)
 #define INT8_AT(chunk, k) ((local const char*)chunk)[k]
 #define UINT8_AT(chunk, k) ((local const uchar*)chunk)[k]
 
-DEFINE_MULTIPLY(multiply_float32, float, 4, FLOAT32_AT, FLOAT32_AT)
-DEFINE_MULTIPLY(multiply_tf32, float, 4, TF32_AT, TF32_AT)
-DEFINE_MULTIPLY(multiply_float16, float, 8, FLOAT16_AT, FLOAT16_AT)
-DEFINE_MULTIPLY(multiply_bfloat16, float, 8, BFLOAT16_AT, BFLOAT16_AT)
-DEFINE_MULTIPLY(multiply_int8, int, 16, INT8_AT, INT8_AT)
-DEFINE_MULTIPLY(multiply_uint8, int, 16, UINT8_AT, INT8_AT)
+INLINE float highPart(float x) { return isnan(x) ? x : as_float(TF32_BITS(as_uint(x))); }
+// The matrix units ignore the bits that tf32 lacks.
+INLINE float lowPart(float x) { return as_float(as_uint(x - highPart(x)) & 0xffffe000u); }
+INLINE float timesRounded(float a, float b) { return highPart(a) * highPart(b); }
+INLINE float timesSplit(float a, float b) {
+  return lowPart(a) * highPart(b) + highPart(a) * lowPart(b) + timesRounded(a, b);
+}
+
+DEFINE_MULTIPLY(multiply_float32, float, 4, FLOAT32_AT, FLOAT32_AT, timesSplit)
+DEFINE_MULTIPLY(multiply_tf32, float, 4, FLOAT32_AT, FLOAT32_AT, timesRounded)
+DEFINE_MULTIPLY(multiply_float16, float, 8, FLOAT16_AT, FLOAT16_AT, TIMES)
+DEFINE_MULTIPLY(multiply_bfloat16, float, 8, BFLOAT16_AT, BFLOAT16_AT, TIMES)
+DEFINE_MULTIPLY(multiply_int8, int, 16, INT8_AT, INT8_AT, TIMES)
+DEFINE_MULTIPLY(multiply_uint8, int, 16, UINT8_AT, INT8_AT, TIMES)
 
 INLINE void startCopy(bool isCached, local uint4* to, global const void* from, bool wanted) {
   *to = wanted ? *(global const uint4*)from : (uint4)0;

@@ -4,7 +4,8 @@
 // Given, besides what product_tiling.cl lists: stageLeft(batch, row, k, chunk) and stageRight,
 // which fill a chunk of local memory or start to; MULTIPLY; RUN, the adjacent columns that a lane
 // ends up with; and with several splits PARTIAL_SUMS, room for all their sums. With WARP_GROUPS,
-// four warps of 16 rows each multiply together, as warp_groups.cl describes.
+// four warps of 16 rows each multiply together, as warp_groups.cl describes. With
+// ROUNDS_OPERANDS, loadLeft(batch, row, k, chunk) and loadRight give the operands unrounded.
 
 #define WARP_M (TILE_M / WARPS_M)
 #define WARP_N (TILE_N / WARPS_N)
@@ -14,6 +15,18 @@
 #define QUADS (2 * BLOCKS_M * BLOCKS_N)
 #define STAGE_CHUNKS ((TILE_M + TILE_N) * ROW_CHUNKS)
 #define QUAD(q) (sums[(q) / 2 / BLOCKS_N][(q) / 2 % BLOCKS_N] + (q) % 2 * 4)
+
+// A lane ends up with LANE_ROWS x LANE_COLUMNS sums. Its row i and column j lie here in the result,
+// and here in the blocks that matrix_units.cl describes.
+#define LANE_ROWS (2 * BLOCKS_M)
+#define LANE_COLUMNS (4 * BLOCKS_N)
+#define RESULT_ROW(i) WITHIN(firstRow + warpRow + 8 * (i) + lane / 4, ROWS, TILE_M)
+#define RESULT_COLUMN(j) \
+  (Index)(firstColumn + warpColumn + ((j) / RUN * 4 + lane % 4) * RUN + (j) % RUN)
+#define LANE_SUM(i, j) sums[(i) / 2][(j) / 4][(j) % 4 / 2 * 4 + (i) % 2 * 2 + (j) % 2]
+#define FOR_LANE_SUMS(unrolling)                   \
+  unrolling for (int j = 0; j < LANE_COLUMNS; ++j) \
+    unrolling for (int i = 0; i < LANE_ROWS; ++i)
 
 // Columns past the end get nothing, since their sums are dropped.
 #define STAGE(step, slot)                                                                        \
@@ -143,21 +156,41 @@ KERNEL {
 #endif
   if (!finishes) return;
 
+#if ROUNDS_OPERANDS
+  // In tf32 the largest floats round to infinity, and splitting an infinity gives NaN. Either way
+  // the sum is not finite, so only such sums are done again, directly, and the loop above needs no
+  // test. Zero times a sum is NaN unless the sum is finite.
+  Sum probe = 0;
+  FOR_LANE_SUMS(HOT_LOOP) {
+    if (IS_WITHIN(RESULT_COLUMN(j), COLUMNS, TILE_N)) probe += 0 * LANE_SUM(i, j);
+  }
+  if (isnan(probe)) {
+    // A rolled loop over `sums` itself would keep them out of registers.
+    Sum copies[LANE_ROWS][LANE_COLUMNS];
+    FOR_LANE_SUMS(HOT_LOOP) copies[i][j] = LANE_SUM(i, j);
+    FOR_LANE_SUMS(ROLLED) {
+      if (isfinite(copies[i][j]) || !IS_WITHIN(RESULT_COLUMN(j), COLUMNS, TILE_N)) continue;
+      Sum total = 0;
+      ROLLED for (Index k = 0; k < DEPTH && !isnan(total); k += CHUNK) {
+        Sum a[CHUNK], b[CHUNK];
+        loadLeft(ARGUMENTS, batch, RESULT_ROW(i), k, a);
+        loadRight(ARGUMENTS, batch, RESULT_COLUMN(j), k, b);
+        UNROLLED for (int c = 0; c < CHUNK; ++c) total += a[c] * b[c];
+      }
+      copies[i][j] = total;
+    }
+    FOR_LANE_SUMS(HOT_LOOP) LANE_SUM(i, j) = copies[i][j];
+  }
+#endif
+
   // Rows past the end repeat other rows' work, which keeps branches from between the loads. They
   // store the same bits again, as long as no result shares memory with what the kernel reads.
-  HOT_LOOP for (int j = 0; j < WARP_N / (4 * RUN); ++j) {
-    HOT_LOOP for (int part = 0; part < RUN; part += FINISH_WIDTH) {
-      const Index column = firstColumn + warpColumn + (4 * j + lane % 4) * RUN + part;
-      if (!IS_WITHIN(column, COLUMNS, TILE_N)) continue;
-      HOT_LOOP for (int i = 0; i < 2 * BLOCKS_M; ++i) {
-        Sum run[FINISH_WIDTH];
-        UNROLLED for (int c = 0; c < FINISH_WIDTH; ++c) {
-          const int at = j * RUN + part + c;
-          run[c] = sums[i / 2][at / 4][at % 4 / 2 * 4 + i % 2 * 2 + at % 2];
-        }
-        finish(ARGUMENTS, batch, WITHIN(firstRow + warpRow + 8 * i + lane / 4, ROWS, TILE_M),
-            column, run);
-      }
+  HOT_LOOP for (int j = 0; j < LANE_COLUMNS; j += FINISH_WIDTH) {
+    if (!IS_WITHIN(RESULT_COLUMN(j), COLUMNS, TILE_N)) continue;
+    HOT_LOOP for (int i = 0; i < LANE_ROWS; ++i) {
+      Sum run[FINISH_WIDTH];
+      UNROLLED for (int c = 0; c < FINISH_WIDTH; ++c) run[c] = LANE_SUM(i, j + c);
+      finish(ARGUMENTS, batch, RESULT_ROW(i), RESULT_COLUMN(j), run);
     }
   }
 }
