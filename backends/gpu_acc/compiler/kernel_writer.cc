@@ -6,6 +6,16 @@
 namespace partita::gpu_acc {
 namespace {
 
+// The numbers are passed by value where the device has room for that many bytes of arguments.
+constexpr std::string_view kPassingNumbers = R"(#if {} <= MOST_ARGUMENT_BYTES
+#define NUMBERS_TYPE OWN(Numbers)
+#define NUMBERS numbers
+#else
+#define NUMBERS_TYPE global const OWN(Numbers)*
+#define NUMBERS (*numbers)
+#endif
+)";
+
 std::string undefinitionsFor(std::string_view text) {
   constexpr std::string_view kDefine = "#define ";
   std::string lines;
@@ -181,18 +191,21 @@ void KernelWriter::defineSignature(int threads) {
     memories.push_back(fmt::format("global {}uchar*{} m{}", qualifier, restriction, i));
     parameters.push_back(fmt::format("{} b{}", pointer, i));
     names.push_back(fmt::format("b{}", i));
-    binding += fmt::format("\\\n  {0} b{1} = ({0})(m{1} + numbers.at[{1}]); ", pointer, i);
+    binding += fmt::format("\\\n  {0} b{1} = ({0})(m{1} + NUMBERS.at[{1}]); ", pointer, i);
   }
   for (size_t i = 0; i < arguments_.scalars().size(); ++i) {
-    binding += fmt::format("\\\n  const Index s{} = numbers.at[{}]; ", i, names.size());
+    binding += fmt::format("\\\n  const Index s{} = NUMBERS.at[{}]; ", i, names.size());
     parameters.push_back(fmt::format("Index s{}", i));
     names.push_back(fmt::format("s{}", i));
   }
   if (countsTickets_) memories.emplace_back("global int* tickets");
   definitions_ += fmt::format("typedef struct {{ long at[{}]; }} OWN(Numbers);\n", names.size());
+  argumentBytes_ = {.numbers = static_cast<int>(names.size() * sizeof(int64_t)),
+                    .pointers = static_cast<int>(memories.size() * sizeof(uint64_t))};
+  definitions_ += fmt::format(kPassingNumbers, argumentBytes_.numbers + argumentBytes_.pointers);
   define("THREADS", threads);
   define("KERNEL", fmt::format("kernel __attribute__((reqd_work_group_size(THREADS, 1, 1))) \\\n"
-                               "  void OWN(step)(OWN(Numbers) numbers, {})",
+                               "  void OWN(step)(NUMBERS_TYPE numbers, {})",
                                fmt::join(memories, ", ")));
   define("BIND_ARGUMENTS", binding);
   define("PARAMETERS", fmt::to_string(fmt::join(parameters, ", ")));

@@ -28,6 +28,11 @@ struct ChunkCopy {
   Expr fill;
 };
 
+// The room that a kernel's arguments take.
+struct ArgumentBytes {
+  int numbers = 0, pointers = 0;
+};
+
 class KernelWriter {
  public:
   using Reader = std::function<Expr(GroupAccess&, const Position&)>;
@@ -71,6 +76,8 @@ class KernelWriter {
   // Equal kernels give equal text. It needs OWN(name), which makes a name the kernel's own, and
   // leaves no macro defined. The kernel is OWN(step).
   std::string finish(int threads);
+  // Known once it is finished.
+  ArgumentBytes argumentBytes() const { return argumentBytes_; }
 
  private:
   PrintedFunction generate(const Parameters& parameters, bool isCoarse, const Reader& body);
@@ -84,6 +91,7 @@ class KernelWriter {
   KernelArguments arguments_;
   std::map<int64_t, DType> bufferTypes_;
   std::string definitions_, functions_, templates_;
+  ArgumentBytes argumentBytes_;
   bool usesDoubles_ = false;
   bool countsTickets_ = false;
 };

@@ -186,6 +186,8 @@ class Printer {
         if (to == DType::kF16) return fmt::format("to_float16({})", x[0]);
         return from == DType::kF16 ? fmt::format("from_float16({})", x[0]) : x[0];
       case Opcode::kCall: {
+        if (instruction.name == "sqrt" && to == DType::kF32)
+          return fmt::format("rounded_sqrt({})", x[0]);
         const bool approximates =
             isCoarse && (instruction.name == "exp" || instruction.name == "exp2");
         return fmt::format("{}{}({})", approximates ? "coarse_" : "", instruction.name,
@@ -193,7 +195,8 @@ class Printer {
       }
       default: break;
     }
-    if (opcode == Opcode::kDiv && isCoarse) return fmt::format("coarse_divide({}, {})", x[0], x[1]);
+    if (opcode == Opcode::kDiv && to == DType::kF32)
+      return fmt::format("{}_divide({}, {})", isCoarse ? "coarse" : "rounded", x[0], x[1]);
     // In C only unsigned arithmetic wraps.
     const bool wraps = isInteger(to) && (opcode <= Opcode::kMul || opcode == Opcode::kShiftLeft);
     const std::string_view widened = !wraps ? "" : bitsOf(to) == 64 ? "(ulong)" : "(uint)";

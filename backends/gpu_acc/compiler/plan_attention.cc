@@ -96,7 +96,7 @@ std::optional<PlannedKernel> planOnMatrixUnits(const Attention& attention, int t
   const int64_t localChunks = std::max(
       tileQ * keyChunks + 2 * tileT * (keyChunks + valueDepth / lanes), tileQ * valueDepth / 4);
   const int64_t localBytes = 16 * (localChunks + threads);
-  if (localBytes > gpu.localMemoryBytes || threads > gpu.maxWorkGroupSize) return std::nullopt;
+  if (!fitsDevice(threads, localBytes, gpu)) return std::nullopt;
   const bool asTf32 = roundsToTf32(attention.element, gpu);
   const double rate = gpu.float16Rate / (asTf32 ? 10 : attention.element == DType::kF32 ? 13 : 2.8);
   return PlannedKernel{
@@ -138,7 +138,7 @@ std::optional<PlannedKernel> planPortable(const Attention& attention, int tileQ,
   const int64_t localBytes =
       bytesOf(attention.sum) *
       (keyDepth * tileQ + (std::max(keyDepth, valueDepth) + tileQ + 4) * tileT + 4 * threads);
-  if (localBytes > gpu.localMemoryBytes || threads > gpu.maxWorkGroupSize) return std::nullopt;
+  if (!fitsDevice(threads, localBytes, gpu)) return std::nullopt;
   return PlannedKernel{
       .threads = threads,
       .workGroups = attention.batches * ceilDiv(attention.queries, tileQ),

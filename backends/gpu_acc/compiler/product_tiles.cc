@@ -138,9 +138,7 @@ GroupCost portableCost(const ProductSize& size, const ProductTile& tile) {
 }
 
 bool fits(const ProductSize& size, const ProductTile& tile, const GpuProfile& gpu) {
-  if (tile.threads(size) > gpu.maxWorkGroupSize || tile.localBytes(size) > gpu.localMemoryBytes) {
-    return false;
-  }
+  if (!fitsDevice(tile.threads(size), tile.localBytes(size), gpu)) return false;
   const bool hasWarpGroups =
       gpu.matrixUnits == MatrixUnits::kNvidiaWgmma && size.operand != DType::kF32;
   if (tile.usesWarpGroups && !hasWarpGroups) return false;

@@ -49,6 +49,12 @@ inline bool roundsToTf32(DType operand, const GpuProfile& gpu) {
   return gpu.roundsToTf32 && operand == DType::kF32;
 }
 
+// Whether the device runs such a work-group. Drivers keep some local memory for themselves.
+inline bool fitsDevice(int threads, int64_t localBytes, const GpuProfile& gpu) {
+  constexpr int64_t kDriversLocalBytes = 1024;
+  return threads <= gpu.maxWorkGroupSize && localBytes + kDriversLocalBytes <= gpu.localMemoryBytes;
+}
+
 // A kernel on the matrix units that splits its depth has at most this many tiles.
 inline constexpr int kTicketCount = 1024;
 

@@ -58,7 +58,7 @@ int32_t ProgramBuilder::intern(KernelWriter& writer, const PlannedKernel& planne
                                const std::string& label) {
   const auto [entry, isNew] = byText_.emplace(writer.finish(planned.threads), kernels_.size());
   if (isNew) {
-    kernels_.push_back({planned.threads, writer.countsTickets()});
+    kernels_.push_back({planned.threads, writer.countsTickets(), writer.argumentBytes()});
     kernelSource_ += fmt::format("\n// ---- {} ----\n\n#define OWN(name) name##_{}\n{}#undef OWN\n",
                                  label, entry->second, entry->first);
     needs_ = std::max(needs_, planned.needs);
@@ -70,8 +70,8 @@ int32_t ProgramBuilder::intern(KernelWriter& writer, const PlannedKernel& planne
 
 std::string ProgramBuilder::source() const {
   const bool usesMatrixUnits = needs_ != MatrixUnits::kNone;
-  return fmt::format("#define MATRIX_UNITS {:d}\n{}{}{}{}", usesMatrixUnits, templates::kPrelude,
-                     usesMatrixUnits ? templates::kMatrixUnits : "",
+  return fmt::format("#define MATRIX_UNITS {:d}\n{}{}{}{}{}", usesMatrixUnits, templates::kPrelude,
+                     templates::kDivision, usesMatrixUnits ? templates::kMatrixUnits : "",
                      needs_ == MatrixUnits::kNvidiaWgmma ? templates::kWarpGroups : "",
                      kernelSource_);
 }
@@ -79,9 +79,10 @@ std::string ProgramBuilder::source() const {
 std::vector<std::byte> ProgramBuilder::serialize() const {
   flatbuffers::FlatBufferBuilder builder;
   std::vector<flatbuffers::Offset<format::Kernel>> kernels;
-  for (const auto [threads, countsTickets] : kernels_) {
-    kernels.push_back(format::CreateKernelDirect(
-        builder, fmt::format("step_{}", kernels.size()).c_str(), threads, countsTickets));
+  for (const auto [threads, countsTickets, argumentBytes] : kernels_) {
+    kernels.push_back(
+        format::CreateKernelDirect(builder, fmt::format("step_{}", kernels.size()).c_str(), threads,
+                                   countsTickets, argumentBytes.numbers, argumentBytes.pointers));
   }
   const int tickets = std::ranges::any_of(kernels_, &Kernel::countsTickets) ? kTicketCount : 0;
   format::FinishModuleBuffer(

@@ -24,6 +24,7 @@ class ProgramBuilder {
   struct Kernel {
     int threads;
     bool countsTickets;
+    ArgumentBytes argumentBytes;
   };
 
   int32_t intern(KernelWriter& writer, const PlannedKernel& planned, const std::string& label);

@@ -6,6 +6,9 @@ namespace partita::gpu_acc::templates {
 const char kPrelude[] = {
 #embed <backends/gpu_acc/compiler/kernels/prelude.cl> suffix(, 0)
 };
+const char kDivision[] = {
+#embed <backends/gpu_acc/compiler/kernels/division.cl> suffix(, 0)
+};
 const char kMatrixUnits[] = {
 #embed <backends/gpu_acc/compiler/kernels/matrix_units.cl> suffix(, 0)
 };

@@ -4,6 +4,7 @@
 namespace partita::gpu_acc::templates {
 
 extern const char kPrelude[];
+extern const char kDivision[];
 extern const char kMatrixUnits[];
 extern const char kWarpGroups[];
 extern const char kMap[];

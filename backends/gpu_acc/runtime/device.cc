@@ -67,6 +67,7 @@ DeviceFacts factsOf(cl_device_id id, int32_t platform, int32_t index) {
           std::max<int64_t>(numberOf<cl_uint>(id, CL_DEVICE_MEM_BASE_ADDR_ALIGN) / 8, 64),
       .localMemoryBytes = bytes(CL_DEVICE_LOCAL_MEM_SIZE),
       .maxWorkGroupSize = static_cast<int64_t>(numberOf<size_t>(id, CL_DEVICE_MAX_WORK_GROUP_SIZE)),
+      .maxArgumentBytes = static_cast<int64_t>(numberOf<size_t>(id, CL_DEVICE_MAX_PARAMETER_SIZE)),
       .hasDoubles = has("cl_khr_fp64"),
       .hasNvidiaMma = computeCapability >= 80,
       .hasNvidiaWgmma = computeCapability == 90,

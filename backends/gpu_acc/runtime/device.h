@@ -22,6 +22,7 @@ struct DeviceFacts {
   int64_t alignmentBytes = 0;
   int64_t localMemoryBytes = 0;
   int64_t maxWorkGroupSize = 0;
+  int64_t maxArgumentBytes = 0;
   bool hasDoubles = false;
   bool hasNvidiaMma = false;
   bool hasNvidiaWgmma = false;

@@ -118,9 +118,11 @@ OwnedProgram rebuildForSm90a(const Device& device, cl_program program, const std
 }  // namespace
 
 OwnedProgram buildProgram(const Device& device, std::string_view source, bool forSm90a) {
-  std::string options = "-cl-std=CL1.2 -w";
-  // Quantizing divides, and a quotient that is off by one bit can round to the wrong integer.
-  if (device.facts().dividesExactly) options += " -cl-fp32-correctly-rounded-divide-sqrt";
+  // A quotient that is off by one bit can round to the wrong integer; see kernels/division.cl.
+  const std::string options =
+      fmt::format("-cl-std=CL1.2 -w -DMOST_ARGUMENT_BYTES={} {}", device.facts().maxArgumentBytes,
+                  device.facts().dividesExactly ? "-cl-fp32-correctly-rounded-divide-sqrt"
+                                                : "-DROUGH_DIVISION");
   const auto build = [&] {
     OwnedProgram program = buildSource(device, source, options);
     return forSm90a ? rebuildForSm90a(device, program.get(), options) : std::move(program);

@@ -40,6 +40,42 @@ void checkRequirements(const format::Module& module, const DeviceFacts& device) 
     if (kernel->work_group_size() > device.maxWorkGroupSize) {
       refuse(fmt::format("work-groups of {} items", kernel->work_group_size()));
     }
+    // The numbers can go in one more buffer.
+    if (const int64_t bytes = kernel->pointer_bytes() + int64_t{sizeof(cl_mem)};
+        bytes > device.maxArgumentBytes) {
+      fail(ErrorCode::kUnavailable, "a kernel needs {} bytes of arguments, but {} has room for {}",
+           bytes, device.name, device.maxArgumentBytes);
+    }
+  }
+}
+
+OwnedKernel makeKernel(cl_program program, const format::Kernel& kernel) {
+  return OwnedKernel(checked("create a kernel", clCreateKernel, program, kernel.name()->c_str()));
+}
+
+// A kernel with many registers allows fewer work-items than the device does, and a driver may take
+// local memory of its own. Only the built kernel tells.
+void checkBuiltKernel(cl_program program, const format::Kernel& kernel, const DeviceFacts& device) {
+  const OwnedKernel built = makeKernel(program, kernel);
+  const auto ask = [&](cl_kernel_work_group_info property, auto answer) {
+    check(
+        clGetKernelWorkGroupInfo(built.get(), device.id, property, sizeof answer, &answer, nullptr),
+        "describe a kernel");
+    return static_cast<int64_t>(answer);
+  };
+  if (const int64_t most = ask(CL_KERNEL_WORK_GROUP_SIZE, size_t{});
+      kernel.work_group_size() > most) {
+    fail(ErrorCode::kUnavailable,
+         "a kernel needs work-groups of {} items, but {} runs it with at most {}; compile for a "
+         "profile with that max_work_group_size",
+         kernel.work_group_size(), device.name, most);
+  }
+  if (const int64_t bytes = ask(CL_KERNEL_LOCAL_MEM_SIZE, cl_ulong{});
+      bytes > device.localMemoryBytes) {
+    fail(ErrorCode::kUnavailable,
+         "a kernel takes {} bytes of local memory, but {} has {}; compile for a profile with a "
+         "smaller local_memory_bytes",
+         bytes, device.name, device.localMemoryBytes);
   }
 }
 
@@ -51,6 +87,8 @@ Module::Module(const Device& device, const PartitaModuleSource& source)
   if (description->kernels()->empty()) return;
   program = buildProgram(device, {description->source()->c_str(), description->source()->size()},
                          description->needs_nvidia_wgmma() && device.facts().hasNvidiaWgmma);
+  for (const format::Kernel* kernel : *description->kernels())
+    checkBuiltKernel(program.get(), *kernel, device.facts());
 }
 
 Worker::Worker(const Module& module, std::span<const PartitaStep> steps)
@@ -62,9 +100,8 @@ Worker::Worker(const Module& module, std::span<const PartitaStep> steps)
       fail(ErrorCode::kInvalidFile, "a step does not fit GpuAcc's part of the artifact");
     }
     const format::Kernel& kernel = *kernels[step.kernel];
-    launches_.push_back({OwnedKernel(checked("create a kernel", clCreateKernel,
-                                             module.program.get(), kernel.name()->c_str())),
-                         static_cast<size_t>(kernel.work_group_size())});
+    launches_.push_back(
+        {makeKernel(module.program.get(), kernel), static_cast<size_t>(kernel.work_group_size())});
   }
   if (const int32_t count = module.description->ticket_count(); count > 0) {
     const std::vector<cl_int> zeros(count);
@@ -92,11 +129,22 @@ void Worker::bind(int32_t index) {
   // Every argument makes each launch dearer, so the numbers go as one.
   numbers_.assign(step.offsets, step.offsets + step.buffer_count);
   numbers_.insert(numbers_.end(), step.scalars + kLaunchScalars, step.scalars + step.scalar_count);
-  pass(numbers_.size() * sizeof(int64_t), numbers_.data());
+  const format::Kernel& kernel = *module_.description->kernels()->Get(step.kernel);
+  const size_t numberBytes = numbers_.size() * sizeof(int64_t);
+  if (int64_t{kernel.number_bytes()} + kernel.pointer_bytes() <=
+      module_.device.facts().maxArgumentBytes) {
+    pass(numberBytes, numbers_.data());
+  } else {
+    // A new buffer, since launches that read the last one may still be queued.
+    cl_mem numbers = checked("allocate memory", clCreateBuffer, module_.device.context(),
+                             cl_mem_flags{CL_MEM_READ_ONLY | CL_MEM_COPY_HOST_PTR}, numberBytes,
+                             numbers_.data());
+    launch.numbers.reset(numbers);
+    pass(sizeof(cl_mem), &numbers);
+  }
   for (int32_t i = 0; i < step.buffer_count; ++i) pass(sizeof(cl_mem), &step.buffers[i]);
   cl_mem tickets = tickets_.get();
-  if (module_.description->kernels()->Get(step.kernel)->counts_tickets())
-    pass(sizeof(cl_mem), &tickets);
+  if (kernel.counts_tickets()) pass(sizeof(cl_mem), &tickets);
   launch.workItems = std::max<int64_t>(step.scalars[0], 0) * launch.groupSize;
 }
 

@@ -33,6 +33,7 @@ class Worker {
     OwnedKernel kernel;
     size_t groupSize = 0;
     size_t workItems = 0;
+    OwnedMemory numbers;  // only where they do not fit among the arguments
   };
 
   const Module& module_;

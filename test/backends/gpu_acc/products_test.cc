@@ -251,12 +251,14 @@ TEST_CASE("Attention is right with every tile and type", "[.card]") {
   checkAttention(gpu, DType::kF32, depth, queries, keys, true);
 }
 
-TEST_CASE("Every tile respects a small device's limits") {
-  const GpuProfile gpu = *armBoardProfile().gpu;
+TEST_CASE("Every tile respects a small device's limits, and leaves its driver local memory") {
+  GpuProfile gpu = *armBoardProfile().gpu;
+  // The second is just what a tile of 64 x 64 x 16 takes.
+  gpu.localMemoryBytes = GENERATE(32 * 1024, 17 * 1024);
   const ProductSize size{.rows = 4096, .columns = 4096, .depth = 4096};
   for (const ProductTile& tile : rankedTiles(size, gpu)) {
     CHECK(tile.threads(size) <= gpu.maxWorkGroupSize);
-    CHECK(tile.localBytes(size) <= gpu.localMemoryBytes);
+    CHECK(tile.localBytes(size) + 1024 <= gpu.localMemoryBytes);
   }
 }
 

@@ -9,6 +9,11 @@
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
 #endif
 
+// The runtime defines this as the device's limit.
+#ifndef MOST_ARGUMENT_BYTES
+#define MOST_ARGUMENT_BYTES INT_MAX
+#endif
+
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLLED _Pragma("unroll")
 #define ROLLED _Pragma("unroll 1")
@@ -43,7 +48,7 @@ INLINE float coarse_divide(float a, float b) {
 #else
 #define coarse_exp2 exp2
 #define coarse_exp exp
-#define coarse_divide(a, b) ((a) / (b))
+#define coarse_divide rounded_divide
 #endif
 
 // Two 16-bit floats share a word, the first in the low half.
