@@ -22,7 +22,7 @@ std::vector<std::shared_ptr<const Backend>> builtInBackends(const DeviceProfile&
          "--cpu-kernels onednn is for x86-64: the Arm runtime has no oneDNN");
   }
   try {
-    backends.push_back(makeCpuAcc({target.cpu, sets, options.dumpDir, usesOneDnn}));
+    backends.push_back(makeCpuAcc({target.cpu, sets, options.dumpDir, usesOneDnn, options.trains}));
   } catch (const Error& error) {
     // A processor that is too old for CpuAcc can still have the others.
     if (error.code() != ErrorCode::kUnsupported || mayUse(options.placement, kCpuBackend)) throw;

@@ -31,6 +31,8 @@ struct CompileOptions {
   // Changes the optimized graph. withLowerPrecision() makes it from the four above.
   std::function<void(Graph&)> lower;
   bool allowTf32 = false;
+  // The graph is a trainer's, and the weights among its inputs are being learned.
+  bool trains = false;
 
   PlacementOptions placement;
   std::string target = "host";  // "portable", "arm-board", or the path of a profile

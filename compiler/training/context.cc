@@ -14,6 +14,7 @@ Context::Context(CompileOptions options)
 api::Model Context::load(std::unique_ptr<Graph> graph, const std::string& name) const {
   CompileOptions options = options_;
   options.immediate = true;
+  options.trains = true;
   options.optimize = false;
   options.lower = optimizeKeepingLayouts;
   options.target = "host";

@@ -1,6 +1,5 @@
 #include "backends/cpu_acc/compiler/cost_model.h"
 
-#include "backends/cpu_acc/compiler/kernels/kernel.h"
 #include "backends/cpu_acc/compiler/kernels/product_plan.h"
 #include "backends/cpu_acc/compiler/kernels/quantized_operands.h"
 #include "backends/cpu_acc/compiler/kernels/winograd.h"
@@ -25,10 +24,10 @@ bool isProduct(Op op) {
 bool isTiled(Op op) { return isProduct(op) && !isDepthwise(op); }
 
 // The plan that the generator would follow knows what the tiles waste, and what Winograd saves.
-double tiledMicroseconds(const Group& group, const CpuProfile& cpu, const InstructionSet& set) {
+double tiledMicroseconds(const Group& group, const CpuProfile& cpu, const Machine& machine) {
+  const InstructionSet& set = machine.set;
   Product product(group);
   product.factors = usualFactors(product, set);
-  const Machine machine{set, cpu.cacheBytes, set};
   const auto winograd = planWinograd(product, machine);
   double cycles = winograd ? winograd->cycles : planProduct(product, machine).cycles;
   // Plans are for nominal sizes.
@@ -95,14 +94,14 @@ Dim workOf(const Group& group, const InstructionSet& set) {
   return computationOf(group) * slowdown + bytes * kPerByte;
 }
 
-double microsecondsOf(const Group& group, const CpuProfile& cpu, const InstructionSet& set) {
+double microsecondsOf(const Group& group, const CpuProfile& cpu, const Machine& machine) {
   constexpr double kShareOfPeak = 0.9;
   // Threads finish their shares at different times.
   constexpr double kShareOfSpeedup = 0.85;
   double computing = 0;
   for (const Op op : group.ops) {
     computing += op == group.root && isTiled(op)
-                     ? tiledMicroseconds(group, cpu, set)
+                     ? tiledMicroseconds(group, cpu, machine)
                      : static_cast<double>(computationOf(group, op).typical()) / cpu.float32Rate;
   }
   computing /= kShareOfPeak;
@@ -111,8 +110,8 @@ double microsecondsOf(const Group& group, const CpuProfile& cpu, const Instructi
     const double moving = bytes / bandwidthFor(bytes, cpu, threads, speedup);
     return std::max(computing / speedup, moving) + std::min(computing / speedup, moving) / 2;
   };
-  const int64_t useful =
-      std::clamp<int64_t>(workOf(group, set).typical() / kLeastWorkPerThread, 1, cpu.threads);
+  const int64_t useful = std::clamp<int64_t>(
+      workOf(group, machine.set).typical() / kLeastWorkPerThread, 1, cpu.threads);
   if (useful == 1) return kMicrosecondsPerKernel + timeOn(1, 1);
   const auto threads = static_cast<double>(useful);
   const double speedup =

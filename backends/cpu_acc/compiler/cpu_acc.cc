@@ -44,7 +44,8 @@ class CpuAccModule : public ModuleCompiler {
       KernelArguments arguments;
       const bool multipliesBytes = usesByteProducts(group);
       step.kernel = library_.add(step.label, multipliesBytes, [&](const InstructionSet& set) {
-        Kernel kernel(group, {set, options_.profile.cacheBytes, leader_}, arguments);
+        Kernel kernel(group, {set, options_.profile.cacheBytes, leader_, options_.trains},
+                      arguments);
         generate(kernel);
         const int tasks = arguments.scalar(kernel.tasks());
         return KernelSource{kernel.builder.finish(), tasks,
@@ -75,9 +76,11 @@ class CpuAcc : public Backend {
   std::optional<std::string> refusal(Op /*op*/) const override { return std::nullopt; }
 
   double predictMicroseconds(const Partition& partition) const override {
+    const InstructionSet& best = bestFor(options_.profile);
+    const Machine machine{best, options_.profile.cacheBytes, best, options_.trains};
     double total = 0;
     for (const Group& group : fuseForCpu(partition).groups)
-      total += microsecondsOf(group, options_.profile, bestFor(options_.profile));
+      total += microsecondsOf(group, options_.profile, machine);
     return total;
   }
 

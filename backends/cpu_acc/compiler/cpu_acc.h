@@ -18,6 +18,8 @@ struct CpuAccOptions {
   std::string dumpDir;
   // Gives oneDNN the convolutions, matrix products and pools that it can run.
   bool usesOneDnn = false;
+  // The filters that are not constants are being trained, so they suit Winograd's method.
+  bool trains = false;
 };
 
 // Throws if an instruction set is unknown.

@@ -49,7 +49,7 @@ TEST_CASE("convolutions are right by Winograd's method and with folded lanes") {
   });
 }
 
-TEST_CASE("convolutions are right by Winograd's method when the weights are computed") {
+TEST_CASE("convolutions are right when the weights are computed") {
   checkEveryLevel([](Graph& graph) {
     const Ints kernel{3, 3, 40, 48};
     const Value flipped = sliceAxis(input(graph, {3, 3, 48, 40}), 0, 2, 3, -1);

@@ -18,6 +18,8 @@ struct Machine {
   int64_t cacheBytes;  // one core's largest private cache
   // The module's best set, which decides what all of them must agree on.
   const InstructionSet& leader;
+  // Whether the filters that are not constants are being trained.
+  bool trains = false;
 
   int registersPerVector(DType element) const {
     return std::max(1, kLanes * bytesOf(element) / set.registerBytes);

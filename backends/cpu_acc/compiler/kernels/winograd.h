@@ -25,9 +25,9 @@ struct WinogradPlan {
 
 // Quantized products take the method in 16 bits, and their plans count pairs of channels.
 inline int channelsPerLane(const Product& product) { return product.quantized ? 2 : 1; }
-// Nothing where the method does not apply, or the direct one is predicted to be faster. In floats,
-// the answer and the transforms are the same for all of a module's instruction sets, which share
-// the weights.
+// Nothing where the method does not apply or is not safe, or the direct one is predicted to be
+// faster. In floats, the answer and the transforms are the same for all of a module's instruction
+// sets, which share the weights.
 std::optional<WinogradPlan> planWinograd(const Product& product, const Machine& machine);
 void generateWinograd(Kernel& kernel, const Product& product, const WinogradPlan& plan);
 

@@ -1,7 +1,9 @@
 // A task transforms a block of patches, multiplies each of their products by its own matrix of
 // weights for one panel of columns, and transforms back. All of it stays in scratch memory.
+// In floats, a patch that fails the test of its range is summed directly instead.
 #include "backends/cpu_acc/compiler/kernels/left_operand.h"
 #include "backends/cpu_acc/compiler/kernels/packed_weights.h"
+#include "backends/cpu_acc/compiler/kernels/winograd_range.h"
 #include "backends/cpu_acc/compiler/kernels/winograd_weights.h"
 #include "compiler/codegen/element_types.h"
 
@@ -43,14 +45,16 @@ class WinogradKernel {
     sums_ = builder_.scratch(product.sumType(), patches * spread(plan.products() * sumStride_));
     const bool stages = plan.channelsPerPass > 0;
     if (stages) staged_ = builder_.scratch(product.sumType(), plan.products() * stagedStride());
+    if (!product.quantized) ranges_.emplace(kernel, product, plan, left_);
     if (!product.weights) return;
-    auto [key, blob] = product.quantized ? packedWeights(product)
-                       : stages          ? plainWeights(product)
-                                         : transformedWeights(product, plan);
-    const DType stored = stages && !product.quantized
-                             ? storedType(product.weights.element(), builder_.target())
-                             : product.sumType();
-    weights_ = builder_.buffer(builder_.arguments().weight(key, std::move(blob)), stored);
+    const auto bind = [&](KernelArguments::Weight weight, DType stored) {
+      return builder_.buffer(builder_.arguments().weight(weight.key, std::move(weight.blob)),
+                             stored);
+    };
+    weights_ = product.quantized ? bind(packedWeights(product), product.sumType())
+                                 : bind(plainWeights(product),
+                                        storedType(product.weights.element(), builder_.target()));
+    if (!stages) transformed_ = bind(transformedWeights(product, plan), product.sumType());
   }
 
   void generate() {
@@ -76,8 +80,11 @@ class WinogradKernel {
           }
           block_ = {{at.begin(), at.end() - 2}, inOutputs(first), inOutputs(extent_)};
           left_.start(block_);
-          forEachPosition(builder_, extent_,
-                          [&](const Position& patch) { transformInputs(patch); });
+          anyPassed_ = ranges_ ? ranges_->test(block_, extent_) : builder_.integer(DType::kBool, 1);
+          builder_.when(anyPassed_, [&] {
+            forEachPosition(builder_, extent_,
+                            [&](const Position& patch) { transformInputs(patch); });
+          });
           builder_.loop(begin, min(end, columns / width),
                         [&](const Dim& panel) { emitPanel(panel, width); });
           if (columns % width == 0) return;
@@ -153,6 +160,20 @@ class WinogradKernel {
 
   void emitPanel(const Dim& panel, int64_t columns) {
     const Dim firstVector = panel * plan_.tile.vectors;
+    builder_.when(anyPassed_, [&] { multiplyPanel(firstVector, columns); });
+    forEachPosition(builder_, extent_, [&](const Position& patch) {
+      const auto byTransform = [&] {
+        builder_.vectorLoop(columns, kLanes, [&](const Dim& column) {
+          transformSums(patch, column, firstVector * kLanes);
+        });
+      };
+      if (!ranges_) return byTransform();
+      builder_.when(ranges_->passed(flatten(patch, extent_)), byTransform,
+                    [&] { sumDirectly(patch, firstVector, columns); });
+    });
+  }
+
+  void multiplyPanel(const Dim& firstVector, int64_t columns) {
     const Dim channels = lanesOfChannels_;
     const int64_t perPass = plan_.channelsPerPass > 0 ? plan_.channelsPerPass : channels.value();
     builder_.loop(ceilDiv(channels, perPass), [&](const Dim& number) {
@@ -167,14 +188,9 @@ class WinogradKernel {
         });
       });
     });
-    forEachPosition(builder_, extent_, [&](const Position& patch) {
-      builder_.vectorLoop(columns, kLanes, [&](const Dim& column) {
-        transformSums(patch, column, firstVector * kLanes);
-      });
-    });
   }
 
-  Expr floatWeights(const Dim& vector, const Dim& channel, int tap) {
+  Expr floatWeights(const Dim& vector, const Dim& channel, const Dim& tap) {
     if (!product_.weights) {
       const Position at = product_.rightAt(block_.inBatch, tap * product_.channels + channel,
                                            vector * kLanes + lane(kLanes));
@@ -262,7 +278,7 @@ class WinogradKernel {
                   staged_,
                   index * stagedStride() + (step * pass.vectors + vector) * kLanes + lane(kLanes));
             return builder_.load(
-                weights_,
+                transformed_,
                 (((pass.firstVector + vector) * plan_.products() + index) * product_.channels +
                  step) * kLanes +
                     lane(kLanes));
@@ -273,33 +289,41 @@ class WinogradKernel {
     });
   }
 
-  void transformSums(const Position& patch, const Dim& column, const Dim& firstColumn) {
-    const Dim number = named(builder_, flatten(patch, extent_));
-    Position corner = inOutputs(patch);
+  // The patch's outputs that lie inside the result.
+  Shape outputsOf(const Position& patch) const {
+    const Position corner = inOutputs(patch);
     Shape outputs = inOutputs({1, 1});
     for (size_t i = 0; i < corner.size(); ++i) {
-      corner[i] = corner[i] + block_.origin[i];
       if (product_.axes[i].size != whole_.axes[i].size)
-        outputs[i] = min(outputs[i], product_.axes[i].size - corner[i]);
+        outputs[i] = min(outputs[i], product_.axes[i].size - block_.origin[i] - corner[i]);
     }
-    const auto write = [&](Position at, Expr value) {
-      for (size_t i = 0; i < at.size(); ++i) at[i] = at[i] + corner[i];
-      at = product_.resultAt(block_.inBatch, at, firstColumn + column);
-      if (product_.quantized) {
-        const int scale = plan_.axes[0].integerScale() * plan_.axes[1].integerScale();
-        value = product_.quantized->scaled(kernel_.access,
-                                           value >> std::countr_zero<unsigned>(scale), at.back());
-      }
-      kernel_.access.write(at, value);
-    };
+    return outputs;
+  }
+
+  void write(const Position& patch, Position at, const Dim& column, Expr value) {
+    const Position corner = inOutputs(patch);
+    for (size_t i = 0; i < at.size(); ++i) at[i] = at[i] + corner[i] + block_.origin[i];
+    at = product_.resultAt(block_.inBatch, at, column);
+    if (product_.quantized) {
+      const int scale = plan_.axes[0].integerScale() * plan_.axes[1].integerScale();
+      value = product_.quantized->scaled(kernel_.access, value >> std::countr_zero<unsigned>(scale),
+                                         at.back());
+    }
+    kernel_.access.write(at, value);
+  }
+
+  void transformSums(const Position& patch, const Dim& column, const Dim& firstColumn) {
+    const Dim number = named(builder_, flatten(patch, extent_));
+    const Shape outputs = outputsOf(patch);
     const auto load = [&](int row, int across) {
       return builder_.load(
           sums_, slot(number, row * plan_.axes[1].products() + across, sumStride_) + column);
     };
     if (isStatic(outputs) && !hasLongEpilogue(kernel_.access.group())) {
-      return transform(
-          &WinogradAxis::transformProducts, load,
-          [&](int row, int across, Expr value) { write(onProductAxes({row, across}), value); });
+      return transform(&WinogradAxis::transformProducts, load,
+                       [&](int row, int across, Expr value) {
+                         write(patch, onProductAxes({row, across}), firstColumn + column, value);
+                       });
     }
     const Shape all = inOutputs({1, 1});
     const Memory results = builder_.array(product_.sumType(), product(all).value() * kLanes);
@@ -309,8 +333,55 @@ class WinogradKernel {
     transform(&WinogradAxis::transformProducts, load, [&](int row, int across, Expr value) {
       builder_.store(results, slotOf(onProductAxes({row, across})), value);
     });
-    forEachPosition(builder_, outputs,
-                    [&](const Position& at) { write(at, builder_.load(results, slotOf(at))); });
+    forEachPosition(builder_, outputs, [&](const Position& at) {
+      write(patch, at, firstColumn + column, builder_.load(results, slotOf(at)));
+    });
+  }
+
+  // A tile is as many of the patch's lines as half the registers hold, for one vector of columns.
+  void sumDirectly(const Position& patch, const Dim& firstVector, int64_t columns) {
+    const int height = plan_.axes[0].outputs();
+    const int width = plan_.axes[1].outputs();
+    const Machine& machine = kernel_.machine;
+    int lines = std::clamp(
+        machine.set.registers / 2 / machine.registersPerVector(DType::kF32) / width, 1, height);
+    while (height % lines != 0) --lines;
+
+    const int64_t vectors = divideUp(columns, kLanes);
+    const Shape all = inOutputs({1, 1});
+    const Memory results = builder_.array(DType::kF32, vectors * height * width * kLanes);
+    const auto slotOf = [&](const Position& at, const Dim& column) {
+      return flatten(at, all) * vectors * kLanes + column;
+    };
+    forEachPosition(builder_, {vectors, height / lines}, [&](const Position& piece) {
+      const auto outputAt = [&](int i) {
+        return onProductAxes({piece[1] * lines + i / width, i % width});
+      };
+      const Tile tile(kernel_, {lines * width, 1}, DType::kF32);
+      const Shape kernel{plan_.axes[0].kernel(), plan_.axes[1].kernel()};
+      forEachPosition(builder_, kernel, [&](const Position& tap) {
+        builder_.loop(product_.channels, [&](const Dim& channel) {
+          tile.step(
+              [&](int i) {
+                Position at = inOutputs(patch);
+                for (size_t axis = 0; axis < at.size(); ++axis)
+                  at[axis] = at[axis] + outputAt(i)[axis];
+                return left_.at(at, onProductAxes(tap), channel);
+              },
+              [&](int /*vector*/) {
+                return floatWeights(firstVector + piece[0], channel, flatten(tap, kernel));
+              });
+        });
+      });
+      tile.forEachSum([&](int i, int /*vector*/, const Variable& sum) {
+        builder_.store(results, slotOf(outputAt(i), piece[0] * kLanes + lane(kLanes)), sum.get());
+      });
+    });
+    forEachPosition(builder_, outputsOf(patch), [&](const Position& at) {
+      builder_.vectorLoop(columns, kLanes, [&](const Dim& column) {
+        write(patch, at, firstVector * kLanes + column, builder_.load(results, slotOf(at, column)));
+      });
+    });
   }
 
   Kernel& kernel_;
@@ -320,9 +391,11 @@ class WinogradKernel {
   Product whole_;
   LeftOperand left_;
   int64_t lanesOfChannels_, inputStride_, sumStride_;
-  Memory inputs_, sums_, weights_, staged_;
+  Memory inputs_, sums_, weights_, transformed_, staged_;
+  std::optional<PatchRanges> ranges_;
   RowBlock block_;
   Shape extent_{0, 0};  // of the block, in patches
+  Expr anyPassed_;
 };
 
 }  // namespace

@@ -1,5 +1,6 @@
 #include "backends/cpu_acc/compiler/kernels/product_plan.h"
 #include "backends/cpu_acc/compiler/kernels/winograd.h"
+#include "backends/cpu_acc/compiler/kernels/winograd_filters.h"
 
 namespace partita::cpu_acc {
 namespace {
@@ -7,6 +8,9 @@ namespace {
 constexpr int64_t kFewestChannels = 8;
 constexpr double kCyclesPerTransformedRegister = 2.5;
 constexpr double kCyclesPerTransformedWeight = 1.3;
+// Testing a pixel's range: each register of its channels, and then the maximum across lanes.
+constexpr double kCyclesPerTestedRegister = 0.8;
+constexpr double kCyclesPerTestedPixel = 3;
 constexpr double kLeastGain = 1.15;
 constexpr int64_t kPatchesInCache = 14;
 
@@ -74,6 +78,13 @@ WinogradPlan planWith(const Product& product, const Machine& machine,
                 (tile.cycles * slowdown * static_cast<double>(passes) +
                  static_cast<double>(transformed) * kCyclesPerTransformedRegister +
                  static_cast<double>(weights) * kCyclesPerTransformedWeight);
+  if (product.quantized) return plan;
+  const auto pixelsAlong = [&](int i) {
+    return static_cast<double>(plan.block[i] * axes[i].outputs() + axes[i].kernel() - 1);
+  };
+  const int64_t tested = divideUp(channels, kLanes) * machine.registersPerVector(DType::kF32);
+  plan.cycles += blocks * pixelsAlong(0) * pixelsAlong(1) *
+                 (static_cast<double>(tested) * kCyclesPerTestedRegister + kCyclesPerTestedPixel);
   return plan;
 }
 
@@ -86,16 +97,29 @@ bool appliesInIntegers(const Product& product) {
          std::ranges::all_of(product.axes, [](const WindowAxis& axis) { return axis.kernel <= 3; });
 }
 
-bool applies(const Product& product) {
-  // Weights that change, as in training, are read where they lie, in whole vectors.
-  const bool hasReadableWeights = product.weights
-                                      ? product.weights == product.right
-                                      : !product.quantized && mod(product.columns, kLanes) == 0;
+bool appliesInFloats(const Product& product) {
+  return product.sumType() == DType::kF32 &&
+         std::ranges::all_of(product.axes, [](const WindowAxis& axis) {
+           // The test of a patch's range leaves padding out, so every window must reach a pixel.
+           const bool reachesInput = provablyLess(axis.low, axis.kernel) &&
+                                     provablyLessEqual(axis.size - axis.low, axis.input);
+           // Not even a causal convolution's last bit may depend on what comes later.
+           const bool isCausal =
+               axis.kernel > 1 && axis.low == axis.kernel - 1 && axis.size == axis.input;
+           return reachesInput && !isCausal;
+         });
+}
+
+bool applies(const Product& product, const Machine& machine) {
+  // Weights that are being trained are read where they lie, in whole vectors. Of any others that
+  // only the run knows, nothing can be assumed.
+  const bool hasReadableWeights =
+      product.weights ? product.weights == product.right
+                      : machine.trains && !product.quantized && mod(product.columns, kLanes) == 0;
   if (!product.isConv() || !hasReadableWeights || product.axes.size() > 2 ||
       product.matrixCount() != 1 || product.channels.value() < kFewestChannels)
     return false;
-  if (product.quantized ? !appliesInIntegers(product) : product.sumType() != DType::kF32)
-    return false;
+  if (product.quantized ? !appliesInIntegers(product) : !appliesInFloats(product)) return false;
   if (std::ranges::all_of(product.axes, [](const WindowAxis& axis) { return axis.kernel == 1; }))
     return false;
   return std::ranges::all_of(
@@ -105,7 +129,7 @@ bool applies(const Product& product) {
 }  // namespace
 
 std::optional<WinogradPlan> planWinograd(const Product& product, const Machine& machine) {
-  if (!applies(product)) return std::nullopt;
+  if (!applies(product, machine)) return std::nullopt;
   const int64_t height = product.axes.size() == 1 ? 1 : product.axes[0].kernel;
   const int64_t width = product.axes.back().kernel;
   const Machine leader{product.quantized ? machine.set : machine.leader, machine.cacheBytes,
@@ -118,6 +142,9 @@ std::optional<WinogradPlan> planWinograd(const Product& product, const Machine& 
     }
   }
   if (!best || best->cycles * kLeastGain > planProduct(product, leader).cycles) return std::nullopt;
+  // Last, since it reads all the weights.
+  if (!product.quantized && product.weights && !looksLearned(*product.weights.asConstant()))
+    return std::nullopt;
   return planWith(product, machine, best->axes);
 }
 

@@ -1,0 +1,38 @@
+// Decides while running which patches of a float convolution may take Winograd's method.
+//
+// Every input of a patch enters every output's rounding error, also outside that output's window.
+// That is harmless only if the pixels are alike in magnitude. So a patch passes if its largest
+// pixel is finite and at most kWidestRange times its smallest, or if all are zero. A pixel's
+// magnitude is the largest of its channels, each weighted by the norm of its weights.
+#pragma once
+
+#include "backends/cpu_acc/compiler/kernels/left_operand.h"
+#include "backends/cpu_acc/compiler/kernels/winograd.h"
+
+namespace partita::cpu_acc {
+
+class PatchRanges {
+ public:
+  // `left` holds the pixels of whole patches.
+  PatchRanges(Kernel& kernel, const Product& product, const WinogradPlan& plan,
+              const LeftOperand& left);
+
+  // Tests a block of `patches` along the plan's two axes. The result says whether any passed.
+  Expr test(const RowBlock& block, const Shape& patches);
+  // Patches are numbered in row-major order.
+  Expr passed(const Dim& patch) const;
+
+ private:
+  void measurePixels(const RowBlock& block, const Shape& patches);
+  Expr magnitudeOf(const Position& pixel);
+
+  KernelBuilder& builder_;
+  const Product& product_;
+  const WinogradPlan& plan_;
+  const LeftOperand& left_;
+  int64_t lineStride_;
+  Memory magnitudes_, passed_;
+  std::optional<Memory> channelWeights_;
+};
+
+}  // namespace partita::cpu_acc
