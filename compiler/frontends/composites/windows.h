@@ -5,6 +5,9 @@
 
 namespace partita {
 
+// Fills in the defaults. Throws unless it is a window over that many axes.
+Window completed(Window window, const Ints& kernel, size_t axes);
+
 // The spatial dimensions of a channels-last tensor.
 Shape spatialShape(Value x);
 

@@ -2,7 +2,6 @@
 #include "compiler/frontends/composites/windows.h"
 
 #include <cmath>
-#include <cstdlib>
 
 #include "compiler/training/gradients/rules.h"
 
@@ -21,59 +20,6 @@ List around(List spatial, int64_t ends) {
   return spatial;
 }
 
-// convTranspose pads a kernel with zeros to a multiple of the stride, which for 3 x 3 and 2 nearly
-// doubles the work. Here each phase of the strides is a convolution with only its own taps.
-Value spreadByPhases(Op op, Value g, Value weights, Window inner = {}) {
-  const int axis = static_cast<int>(inner.low.size());
-  const Value x = op.operand(0);
-  if (axis == x.rank() - 2) return conv(g, weights, inner, op.integer("groups"));
-  const int64_t stride = op.integers("strides")[axis];
-  const int64_t low = op.dims("low")[axis].value();
-  const Dim length = ceilDiv(x.dim(axis + 1), stride);
-  inner.low.emplace_back();
-  inner.high.emplace_back();
-  Values phases;
-  for (int64_t phase = 0; phase < stride; ++phase) {
-    const auto [shift, firstTap] = std::div(phase + low, stride);
-    const Dim taps = ceilDiv(weights.dim(axis) - firstTap, stride);
-    const Value own = sliceAxis(weights, axis, firstTap + (taps - 1) * stride, taps, -stride);
-    // The stretch of g that is read, which may reach outside it.
-    const Dim begin = shift - (taps - 1);
-    const Dim end = length + shift;
-    inner.low.back() = max(-begin, 0);
-    inner.high.back() = max(end - g.dim(axis + 1), 0);
-    const Dim first = max(begin, 0);
-    const Value read = sliceAxis(g, axis + 1, first, min(end, g.dim(axis + 1)) - first);
-    phases.push_back(unsqueeze(spreadByPhases(op, read, own, inner), {axis + 2}));
-  }
-  const Value joined = concat(phases, axis + 2);
-  Shape shape = joined.shape();
-  shape.erase(shape.begin() + axis + 2);
-  shape[axis + 1] = length * stride;
-  return sliceAxis(reshape(joined, shape), axis + 1, 0, x.dim(axis + 1));
-}
-
-bool gainsFromPhases(Op op) {
-  constexpr int64_t kMostPhases = 8;
-  const Window window = windowOf(op);
-  const Shape strides(window.strides.begin(), window.strides.end());
-  if (!isStatic(spatialShape(op.operand(0))) || !isStatic(window.low) || !isStatic(window.high) ||
-      product(strides).value() > kMostPhases) {
-    return false;
-  }
-  bool isUneven = false;
-  for (int axis = 0; axis < std::ssize(strides); ++axis) {
-    const int64_t kernel = op.operand(1).dim(axis).value();
-    // Every phase must have a tap, and something of the result to read.
-    if (window.dilations[axis] != 1 || kernel < window.strides[axis] ||
-        window.low[axis].value() >= kernel || op.result().dim(axis + 1).value() < kernel) {
-      return false;
-    }
-    isUneven |= kernel % window.strides[axis] != 0;
-  }
-  return isUneven;
-}
-
 Value convInputGradient(Op op, Value g) {
   const Value x = op.operand(0);
   const Value weights = op.operand(1);
@@ -84,7 +30,6 @@ Value convInputGradient(Op op, Value g) {
   shape.back() = x.dim(-1);
   const Value byGroup = reshape(weights, {taps, weights.dim(-2), groups, shape.end()[-2]});
   const Value backwards = reshape(transpose(byGroup, {0, 3, 2, 1}), shape);
-  if (gainsFromPhases(op)) return spreadByPhases(op, g, backwards);
   return convTranspose(g, backwards, windowOf(op), spatialShape(x), groups);
 }
 
