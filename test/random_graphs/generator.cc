@@ -56,6 +56,7 @@ Generator::Generator(Graph& graph, uint64_t seed, Generated& generated)
 
 void Generator::generate(const Excerpt& excerpt) {
   static const auto kSteps = weightedSteps();
+  const size_t firstInput = generated_.inputs[0].size();
   std::vector<Tensor> made;
   for (int64_t steps = between(2, 14); std::ssize(made) < steps;) {
     const int index = static_cast<int>(made.size());
@@ -78,6 +79,7 @@ void Generator::generate(const Excerpt& excerpt) {
     generated_.outputBits.push_back(made[i].bits);
   }
   generated_.tensors = static_cast<int>(made.size());
+  generated_.graphs.push_back({seed_, firstInput, generated_.inputs[0].size()});
 }
 
 int64_t Generator::between(int64_t low, int64_t high) {
@@ -165,6 +167,12 @@ Tensor Generator::input(DType element, const Shape& shape) {
 
 Tensor Generator::weights(DType element, const Ints& shape, double scale) {
   return {constant(graph_, randomValues(element, shape, scale, random_)), Tensor::kExact, scale};
+}
+
+Tensor Generator::learnedWeights(DType element, const Ints& shape, double scale) {
+  std::vector<double> numbers(product(Shape(shape.begin(), shape.end())).value());
+  for (double& number : numbers) number = static_cast<int64_t>(random_()) * 0x1p-63 * scale;
+  return {constant(graph_, Constant::fromReals(element, shape, numbers)), Tensor::kExact, scale};
 }
 
 std::optional<Tensor> Generator::earlier(const Filter& filter) {

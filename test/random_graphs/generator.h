@@ -43,6 +43,12 @@ struct Generated {
   std::array<std::vector<Constant>, kRuns> inputs;  // at small and at large sizes
   std::vector<int> outputBits;
   int tensors = 0;
+  // The graphs that share the module.
+  struct Part {
+    uint64_t seed;
+    size_t firstInput, endInput;
+  };
+  std::vector<Part> graphs;
 };
 
 class Generator {
@@ -77,6 +83,8 @@ class Generator {
   Tensor input(DType element, const Shape& shape);
   // Multiples of an eighth of `scale`, for floats.
   Tensor weights(DType element, const Ints& shape, double scale = 1);
+  // Floats of up to `scale` that use all their bits, as trained weights do.
+  Tensor learnedWeights(DType element, const Ints& shape, double scale);
   // Most likely a recent one.
   std::optional<Tensor> earlier(const Filter& filter);
   // An earlier tensor, or else a new input of that type and rank.

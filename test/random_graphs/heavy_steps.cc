@@ -144,6 +144,30 @@ Tensor convolution(Generator& g) {
                       wrapped ? 1 : -1);
 }
 
+// Large enough for the kernels that transform their operands or run on matrix units.
+Tensor wideConvolution(Generator& g) {
+  const bool wrapped = g.oneIn(2);
+  const Ints kernel = g.oneOf<Ints>({{3, 3}, {3, 3}, {3, 3}, {5, 5}, {1, 5}, {3, 1}});
+  const int64_t channels = g.oneOf({16, 24, 32, 40});
+  Shape shape{1, g.between(8, 14), g.between(12, 20)};
+  const bool isNarrow = g.oneIn(4);
+  if (isNarrow) shape.back() = g.size();
+  shape.insert(wrapped ? shape.begin() + 1 : shape.end(), channels);
+  const Tensor x = g.input(g.floatType(), shape);
+  Window window;
+  for (const int64_t size : kernel) {
+    const bool pads = isNarrow || !g.oneIn(4);
+    window.low.emplace_back(pads ? size / 2 : 0);
+    window.high.emplace_back(pads ? size / 2 : 0);
+  }
+  const Ints filters{kernel[0], kernel[1], channels, g.oneOf({16, 24, 32})};
+  const double scale = scaleFor(kernel[0] * kernel[1] * channels);
+  const Value weights = g.learnedWeights(x.value.element(), filters, scale).value;
+  const Value y = conv(wrapped ? channelsLast(x.value) : x.value, weights, window);
+  const Tensor result = computed(wrapped ? channelsFirst(y) : y, {x}, x.magnitude);
+  return g.oneIn(2) ? result : withEpilogue(g, result, wrapped ? 1 : -1);
+}
+
 Tensor pooling(Generator& g) {
   const bool wrapped = g.oneIn(2);
   const bool integers = g.oneIn(6);
@@ -282,8 +306,8 @@ Tensor compressedProduct(Generator& g) {
 }  // namespace
 
 std::vector<Step> heavySteps() {
-  return {{7, multiplying}, {9, convolution},    {3, pooling},          {5, normalization},
-          {2, attending},   {4, quantizedLayer}, {1, compressedProduct}};
+  return {{7, multiplying}, {9, convolution},    {3, pooling},           {5, normalization},
+          {2, attending},   {4, quantizedLayer}, {1, compressedProduct}, {2, wideConvolution}};
 }
 
 }  // namespace partita::test

@@ -1,10 +1,10 @@
-// Compares a backend on optimized random graphs with CpuRef on the same graphs as they were built.
-// It shrinks each graph that differs, and prints its IR before and after optimizing.
+// Compares a backend on optimized random graphs with CpuRef on the same graphs as they were built,
+// on clean inputs and on poisoned ones. It shrinks each graph that differs, and prints its IR
+// before and after optimizing.
 #include <cstdio>
 
 #include "compiler/transforms/pipeline.h"
-#include "test/random_graphs/generator.h"
-#include "test/support/run_graph.h"
+#include "test/random_graphs/poison.h"
 
 namespace partita::test {
 namespace {
@@ -22,13 +22,6 @@ struct Trial {
     return generated;
   }
 };
-
-// Magnitudes are near 1, so the absolute part allows for what cancels inside a graph.
-Tolerance toleranceFor(int bits) {
-  if (bits == Tensor::kExact) return {};
-  const double allowed = bits >= 24 ? 1e-4 : bits >= 11 ? 1e-2 : 8e-2;
-  return {.absolute = allowed, .ofLargest = allowed};
-}
 
 // Empty if there is none.
 std::string difference(const Trial& trial) {
@@ -50,10 +43,10 @@ std::string difference(const Trial& trial) {
         }
       }
     }
+    return leakOfPoison(generated, expected, actual);
   } catch (const std::runtime_error& error) {
     return error.what();
   }
-  return {};
 }
 
 // Keeps the first tensor that differs, and as little as possible of what it is made from.

@@ -5,10 +5,10 @@
 namespace partita::cpu_ref {
 namespace {
 
-// A place in a window that lies on the input rather than on padding. Both count in row-major order.
+// A place in a window. Both count in row-major order.
 struct Tap {
   int64_t kernelPosition;
-  int64_t inputPixel;
+  std::optional<int64_t> inputPixel;  // nothing on padding
 };
 
 // The input pixel under one place in the window of the output pixel `at`; nothing on padding.
@@ -37,9 +37,7 @@ void slideWindow(const Tensor& x, const Ints& kernel, const Window& window, Wide
   for (Writer<Wide> writer(out); !writer.full(); nextPosition(at, pixels)) {
     channels.assign(out.dim(-1), initial);
     for (int64_t i = 0; i < places; ++i, nextPosition(place, kernel)) {
-      if (const auto pixel = pixelUnder(at, place, window, x)) {
-        accumulate(Tap{i, *pixel}, channels.data());
-      }
+      accumulate(Tap{i, pixelUnder(at, place, window, x)}, channels.data());
     }
     for (const Wide value : channels) writer.put(value);
   }
@@ -54,8 +52,10 @@ void convolve(const Tensor& x, const Tensor& weights, const Window& window, int6
   const int64_t outputsPerGroup = outputs / groups;
   const std::vector<Wide> image = load<Wide>(x);
   const std::vector<Wide> filter = load<Wide>(weights);
+  const std::vector<Wide> padding(x.dim(-1));
   slideWindow<Wide>(x, kernel, window, 0, out, [&](Tap tap, Wide* sums) {
-    const Wide* pixel = image.data() + tap.inputPixel * groups * inputsPerGroup;
+    const Wide* pixel =
+        tap.inputPixel ? image.data() + *tap.inputPixel * x.dim(-1) : padding.data();
     for (int64_t c = 0; c < inputsPerGroup; ++c) {
       const Wide* row = filter.data() + (tap.kernelPosition * inputsPerGroup + c) * outputs;
       for (int64_t group = 0; group < groups; ++group) {
@@ -83,7 +83,8 @@ void pool(Combiner combiner, const Tensor& x, const Ints& kernel, const Window& 
     const std::vector<Wide> image = load<Wide>(x);
     slideWindow(x, kernel, window, identityOf<Wide>(combiner, x.element), out,
                 [&](Tap tap, Wide* totals) {
-                  const Wide* pixel = image.data() + tap.inputPixel * channels;
+                  if (!tap.inputPixel) return;
+                  const Wide* pixel = image.data() + *tap.inputPixel * channels;
                   for (int64_t c = 0; c < channels; ++c) totals[c] = combine(totals[c], pixel[c]);
                 });
   });
