@@ -106,7 +106,13 @@ def measure_case(
         folder.mkdir()
         for threads, bench in benches.items():
             job = Job(
-                source, shapes, threads, folder, avx2=options.avx2, compile_options=options.compile
+                source,
+                shapes,
+                threads,
+                folder,
+                avx2=options.avx2,
+                compile_options=options.compile,
+                family=case.family,
             )
             start_up = options.start_up and threads == max(benches)
             results.append(bench.measure(case, job, feeds, start_up))

@@ -44,6 +44,10 @@ class Runner:
     def __init__(self, engine: str) -> None:
         self.engine = importlib.import_module(f"tools.bench.engines.{engine}").Engine
 
+    def alternatives(self, job: Job) -> dict[str, Job]:
+        jobs: dict[str, Job] = self.engine.alternatives(job)
+        return jobs
+
     def prepare(self, job: Job) -> None:
         self.engine.prepare(job)
 

@@ -40,6 +40,8 @@ class Figures:
     failure: str | None = None
     # How the outputs are wrong.
     mismatch: str | None = None
+    # Which of the engine's alternatives was fastest. Empty for the job as it was given.
+    way: str = ""
 
 
 @dataclass
@@ -48,6 +50,15 @@ class Result:
     engines: dict[str, Figures] = field(default_factory=dict)
     roofline_seconds: float | None = None
     footprint: Footprint | None = None
+
+
+@dataclass
+class Entrant:
+    """One way of running a model on one engine."""
+
+    process: EngineProcess
+    job: Job
+    figures: Figures
 
 
 @contextlib.contextmanager
@@ -78,7 +89,7 @@ class Bench:
 
     def __init__(self, engines: list[str], seconds: float, avx2: bool) -> None:
         self.engines, self.seconds, self.avx2 = engines, seconds, avx2
-        self.processes: dict[str, EngineProcess] = {}
+        self.processes: dict[tuple[str, str], EngineProcess] = {}
         # They last as long as the processes, each of which dies with the thread that started it.
         self.threads = ThreadPoolExecutor(len(ENGINE_TITLES))
 
@@ -87,43 +98,53 @@ class Bench:
             process.close()
         self.threads.shutdown()
 
-    def process(self, engine: str) -> EngineProcess:
-        if engine not in self.processes:
-            self.processes[engine] = EngineProcess(engine, self.avx2)
-        return self.processes[engine]
+    def process(self, engine: str, way: str = "") -> EngineProcess:
+        if (engine, way) not in self.processes:
+            self.processes[engine, way] = EngineProcess(engine, self.avx2)
+        return self.processes[engine, way]
 
-    def load_and_check(self, result: Result, job: Job, feeds: list[Feed]) -> None:
+    def entrants(self, engine: str, job: Job) -> list[Entrant]:
+        jobs = {"": job}
+        # An engine that cannot read the model says so when it loads it.
+        with contextlib.suppress(EngineError):
+            jobs |= self.process(engine).call(Runner.alternatives, job)
+        return [
+            Entrant(self.process(engine, way), each, Figures(way=way)) for way, each in jobs.items()
+        ]
+
+    def load_and_check(
+        self, case: Case, job: Job, entrants: list[Entrant], feeds: list[Feed]
+    ) -> None:
         """Nothing here is timed, so the engines load side by side."""
-        case = result.case
-        standard = READERS[case.format][0]
-        self.process(standard).call(Runner.prepare, job)
+        standard = self.process(READERS[case.format][0])
 
-        def load(process: EngineProcess) -> tuple[list[Array], list[Array]]:
+        def load(process: EngineProcess, job: Job) -> tuple[list[Array], list[Array]]:
             process.call(Runner.prepare, job)
             plain = []
-            if case.int8 and process.engine == standard:
+            if case.int8 and process is standard:
                 plain = process.call(Runner.load, replace(job, unoptimized=True), feeds)
             return process.call(Runner.load, job, feeds), plain
 
-        engines = {standard, *result.engines}
-        loads = {engine: self.threads.submit(load, self.process(engine)) for engine in engines}
+        jobs = {standard: job} | {entrant.process: entrant.job for entrant in entrants}
+        loads = {process: self.threads.submit(load, process, jobs[process]) for process in jobs}
         expected, unoptimized = loads[standard].result()
-        for engine, figures in result.engines.items():
-            with noting_failure(figures):
-                actual, _ = loads[engine].result()
-                figures.mismatch = first_mismatch(case, actual, expected, unoptimized)
+        for entrant in entrants:
+            with noting_failure(entrant.figures):
+                actual, _ = loads[entrant.process].result()
+                entrant.figures.mismatch = first_mismatch(case, actual, expected, unoptimized)
 
-    def take_turns(self, result: Result, feed_count: int) -> None:
+    def take_turns(self, entrants: list[Entrant], feed_count: int) -> None:
         """Other work on the machine only ever adds time, so an engine's best round counts."""
-        spent = dict.fromkeys(result.engines, 0.0)
+        spent = [0.0] * len(entrants)
         for turn in range(max(FEWEST_ROUNDS, math.ceil(self.seconds / ROUND_SECONDS))):
-            for engine, figures in result.engines.items():
-                if figures.failure or (turn >= FEWEST_ROUNDS and spent[engine] >= self.seconds):
+            for index, entrant in enumerate(entrants):
+                figures = entrant.figures
+                if figures.failure or (turn >= FEWEST_ROUNDS and spent[index] >= self.seconds):
                     continue
                 with noting_failure(figures):
-                    seconds = self.processes[engine].call(Runner.time_round, ROUND_SECONDS)
+                    seconds = entrant.process.call(Runner.time_round, ROUND_SECONDS)
                     figures.seconds = min(figures.seconds or seconds, seconds)
-                    spent[engine] += max(seconds * feed_count, ROUND_SECONDS)
+                    spent[index] += max(seconds * feed_count, ROUND_SECONDS)
 
     def start_up(self, engine: str, figures: Figures, job: Job, feed: Feed) -> None:
         job = replace(job, cached=True)
@@ -133,7 +154,7 @@ class Bench:
                 for _ in range(START_UPS)
             ]
             # They import the engine meanwhile, and all are suspended before the first is timed.
-            self.processes[engine].call(Runner.prepare, job)
+            self.process(engine).call(Runner.prepare, job)
             for process in fresh:
                 process.call(Runner.unload)
             trials = [process.call(Runner.start_up, job, feed) for process in fresh]
@@ -141,15 +162,21 @@ class Bench:
 
     def measure(self, case: Case, job: Job, feeds: list[Feed], start_up: bool) -> Result:
         readers = [engine for engine in self.engines if engine in READERS[case.format]]
-        result = Result(case, {engine: Figures() for engine in readers})
-        self.load_and_check(result, job, feeds)
-        self.take_turns(result, len(feeds))
+        self.process(READERS[case.format][0]).call(Runner.prepare, job)
+        entrants = {engine: self.entrants(engine, job) for engine in readers}
+        everyone = [entrant for ways in entrants.values() for entrant in ways]
+        self.load_and_check(case, job, everyone, feeds)
+        self.take_turns(everyone, len(feeds))
+        result = Result(case)
+        for engine, ways in entrants.items():
+            fastest = min(ways, key=lambda entrant: entrant.figures.seconds or math.inf)
+            result.engines[engine] = fastest.figures
         timed = {engine: figures for engine, figures in result.engines.items() if figures.seconds}
-        if "partita" in timed and (work := self.processes["partita"].call(Runner.work)):
+        if "partita" in timed and (work := self.process("partita").call(Runner.work)):
             result.roofline_seconds = roofline.least_seconds(work, job.threads, case.int8, job.avx2)
         # The plan's figures are for typical sizes, so they say nothing of a run at others.
         if "partita" in timed and start_up and job.shapes:
-            result.footprint = self.processes["partita"].call(Runner.footprint)
+            result.footprint = self.process("partita").call(Runner.footprint)
         for process in self.processes.values():
             process.call(Runner.unload)
         for engine, figures in timed.items() if start_up else ():

@@ -39,6 +39,8 @@ class Case:
     int8: bool = False
     # The indices of outputs that are drawn at random, and so cannot be compared.
     random_outputs: tuple[int, ...] = ()
+    # For ONNX Runtime's offline transformer optimizer.
+    family: str = "bert"
 
     @property
     def format(self) -> str:
@@ -87,13 +89,13 @@ SUITE = [
     Case("mobilenet_v2", "mobilenet_v2", images()),
     Case("mobilenet_v2_batch16", "mobilenet_v2_batch16", images(16)),
     Case("efficientnet_b0", "efficientnet_b0", images()),
-    Case("vit_base", "vit_base", images()),
+    Case("vit_base", "vit_base", images(), family="vit"),
     Case("minilm", "minilm", sentences([128])),
     Case("minilm_int8", "minilm_int8", sentences([128]), int8=True),
     Case("minilm_batch16", "minilm", sentences([128], batch=16)),
     Case("minilm_mixed_lengths", "minilm", sentences(MIXED_LENGTHS)),
     Case("bert_base", "bert_base", sentences([128])),
-    Case("distilgpt2_token", "distilgpt2", decoding_steps),
+    Case("distilgpt2_token", "distilgpt2", decoding_steps, family="gpt2"),
 ]
 
 # No kernel was tuned for these, so they show whether the gains are general. Once one has guided
@@ -102,7 +104,7 @@ HELD_OUT = [
     Case("densenet121", "densenet121", images()),
     Case("convnext_tiny", "convnext_tiny", images()),
     Case("shufflenet_v2", "shufflenet_v2", images()),
-    Case("whisper_encoder", "whisper_encoder"),
+    Case("whisper_encoder", "whisper_encoder", family="bart"),
     Case("wav2vec2", "wav2vec2"),
 ]
 

@@ -131,6 +131,9 @@ def notes(results: list[Result]) -> str:
         rows = {r.case.name: r.engines[engine] for r in results if engine in r.engines}
         if failed := [name for name, figures in rows.items() if figures.failure]:
             lines.append(f"- {title} fails on {', '.join(failed)}.")
+        for way in sorted({figures.way for figures in rows.values()} - {""}):
+            names = ", ".join(name for name, figures in rows.items() if figures.way == way)
+            lines.append(f"- {title} is fastest {way} on {names}.")
         lines += [f"- † {title} on {name}: {f.mismatch}." for name, f in rows.items() if f.mismatch]
     return "\n".join(lines)
 

@@ -26,6 +26,10 @@ class Job:
     unoptimized: bool = False
     avx2: bool = False
     compile_options: tuple[str, ...] = ()
+    # The model's family, as ONNX Runtime's offline transformer optimizer names it.
+    family: str = "bert"
+    # Whether to run what that optimizer makes of the model.
+    optimized_offline: bool = False
 
     @property
     def mended_tflite(self) -> Path:
@@ -55,6 +59,11 @@ class Footprint:
 
 class Session(ABC):
     """A loaded model. The constructor takes a Job, and is timed as part of start-up."""
+
+    @staticmethod
+    def alternatives(job: Job) -> dict[str, Job]:
+        """Other ways to run the job that may be faster, by name. The fastest way counts."""
+        return {}
 
     @staticmethod  # noqa: B027
     def prepare(job: Job) -> None:

@@ -1,6 +1,7 @@
-"""OpenVINO tuned for latency, with fixed dimensions, and at the model's own precision."""
+"""OpenVINO tuned for latency, at the model's own precision."""
 
 import sys
+from dataclasses import replace
 
 from tools.bench.engines.interface import Array, Feed, Job, Session
 
@@ -39,6 +40,11 @@ def read_model(job: Job) -> openvino.Model:
 
 
 class Engine(Session):
+    @staticmethod
+    def alternatives(job: Job) -> dict[str, Job]:
+        dynamic = replace(job, shapes={})
+        return {"dynamic": dynamic} if job.shapes and read_model(dynamic).is_dynamic() else {}
+
     @staticmethod
     def prepare(job: Job) -> None:
         if job.cached:

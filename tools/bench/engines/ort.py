@@ -1,6 +1,8 @@
-"""ONNX Runtime with all graph optimizations, fixed dimensions and bound inputs and outputs."""
+"""ONNX Runtime with all graph optimizations, and bound inputs and outputs."""
 
 import os
+from dataclasses import replace
+from pathlib import Path
 
 from tools.bench.engines.interface import Array, Feed, Job, Session
 
@@ -12,18 +14,47 @@ Level = onnxruntime.GraphOptimizationLevel
 onnxruntime.set_default_logger_severity(3)
 
 
+def offline_path(job: Job) -> Path:
+    return job.folder / f"transformer_{'fixed' if job.shapes else 'dynamic'}.onnx"
+
+
+def optimize_offline(job: Job) -> None:
+    # It takes seconds to import.
+    from onnxruntime.transformers.optimizer import optimize_model
+
+    optimize_model(str(job.source), job.family).save_model_to_file(str(offline_path(job)))
+
+
 def open_source(job: Job, options: onnxruntime.SessionOptions) -> onnxruntime.InferenceSession:
     for port in onnx.load(job.source, load_external_data=False).graph.input:
         sizes = job.shapes.get(port.name, ())
         for dimension, size in zip(port.type.tensor_type.shape.dim, sizes, strict=False):
             if dimension.dim_param:
                 options.add_free_dimension_override_by_name(dimension.dim_param, size)
-    return onnxruntime.InferenceSession(job.source, options)
+    source = offline_path(job) if job.optimized_offline else job.source
+    return onnxruntime.InferenceSession(source, options)
 
 
 class Engine(Session):
     @staticmethod
+    def alternatives(job: Job) -> dict[str, Job]:
+        graph = onnx.load(job.source, load_external_data=False).graph
+        sizes = [size for port in graph.input for size in port.type.tensor_type.shape.dim]
+        jobs = {}
+        # Fixed dimensions fold the shape arithmetic by which it recognizes attention.
+        if job.shapes and any(size.dim_param for size in sizes):
+            jobs["dynamic"] = replace(job, shapes={})
+        if sum(node.op_type == "Softmax" for node in graph.node) > 1:
+            jobs |= {
+                f"{name} optimized offline".strip(): replace(each, optimized_offline=True)
+                for name, each in {"": job, **jobs}.items()
+            }
+        return jobs
+
+    @staticmethod
     def prepare(job: Job) -> None:
+        if job.optimized_offline and not offline_path(job).exists():
+            optimize_offline(job)
         if job.cached:
             options = onnxruntime.SessionOptions()
             options.optimized_model_filepath = str(job.folder / "optimized.onnx")
