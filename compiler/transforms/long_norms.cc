@@ -21,8 +21,8 @@ Value spelledOut(Op op, Value given, const Dim& length, const std::function<Valu
   const Value centered = mean ? x - mean : x;
   const Value variance = sumOf(centered * centered) / count;
   const Value scale = 1 / unary(Unary::kSqrt, variance + op.real("epsilon"));
-  // With a second reader, `centered` would be stored.
-  return cast(mean ? x * scale - mean * scale : x * scale, given.element());
+  // With a second reader, `centered` would be stored, so the difference is taken the other way.
+  return cast(mean ? (mean - x) * -scale : x * scale, given.element());
 }
 
 Value splitLongNorm(Op op) {

@@ -94,41 +94,17 @@ Value mergeBiases(Op op) {
   return inner.operand(0) + (inner.operand(1) + op.operand(1));
 }
 
-// The operation that prepares the convolution's input, if nothing else reads its result.
-Op inputStep(Op op, Binary function) {
-  const Value x = op.operand(0);
-  const bool fits = op.operand(1).asConstant() != nullptr && x.hasOneUser() &&
-                    appliesChannelConstant(x.producer(), function);
-  // A bias belongs to the product before it.
-  return fits && !productOf(x.producer().operand(0)) ? x.producer() : Op();
-}
-
+// A shift of the input stays: it may cancel, which must happen before anything is rounded.
 Value foldInputScale(Op op, WeightBudget& budget) {
-  const Op step = inputStep(op, Binary::kMul);
-  if (!step) return {};
+  const Op step = op.operand(0).producer();
+  // A scale after a product belongs to that product.
+  if (op.operand(1).asConstant() == nullptr || !op.operand(0).hasOneUser() ||
+      !appliesChannelConstant(step, Binary::kMul) || productOf(step.operand(0)))
+    return {};
   const std::vector<float> numbers = perChannel(step.operand(1), step.result().dim(-1));
   const Value weights =
       scaledWeights(op, budget, [&](int64_t input, int64_t) { return numbers[input]; });
   return weights ? rebuilt(op, {step.operand(0), weights}, op.result().type()) : Value();
-}
-
-// The padding is not shifted, so there must be none.
-Value foldInputShift(Op op) {
-  const Op step = inputStep(op, Binary::kAdd);
-  const Shape none(op.result().rank() - 2, 0);
-  if (!step || op.dims("low") != none || op.dims("high") != none) return {};
-  const std::vector<float> shifts = perChannel(step.operand(1), step.result().dim(-1));
-  // A large shift cancels against the input, which must happen before anything is rounded.
-  constexpr float kLargestShift = 256;
-  if (std::ranges::any_of(shifts, [](float shift) { return std::abs(shift) > kLargestShift; }))
-    return {};
-  const std::vector<float> weights = op.operand(1).asConstant()->toFloats();
-  std::vector<double> bias(op.result().dim(-1).value());
-  forEachWeight(op, [&](int64_t i, int64_t input, int64_t output) {
-    bias[output] += double{weights[i]} * shifts[input];
-  });
-  const Value product = rebuilt(op, {step.operand(0), op.operand(1)}, op.result().type());
-  return product + constant(op.graph(), Constant::fromReals(DType::kF32, {std::ssize(bias)}, bias));
 }
 
 }  // namespace
@@ -156,7 +132,6 @@ Rules weightRules(WeightBudget& budget) {
   return {{{kBinary}, [&budget](Op op) { return foldOutputScale(op, budget); }},
           {{kBinary}, mergeBiases},
           {{kConv}, [&budget](Op op) { return foldInputScale(op, budget); }},
-          {{kConv}, foldInputShift},
           {{kUnary}, [&budget](Op op) { return foldNegation(op, budget); }}};
 }
 

@@ -48,9 +48,11 @@ partita.graph (%x: float32[3, 4]) {
   partita.yield %3, %1
 }
 
-// CHECK-LABEL: input normalization folds into a grouped convolution
-// CHECK: partita.conv %arg0
+// CHECK-LABEL: an input's scale folds into a grouped convolution, and its shift stays
 // CHECK: function = add
+// CHECK-NOT: function = mul
+// CHECK: partita.conv
+// CHECK-NEXT: partita.yield
 partita.graph (%x: float32[1, 4, 4, 4]) {
   %0 = partita.constant [0.5, -0.25, 3, 0.125, -1] : float32[1, 1, 1, 4]
   %1 = partita.binary %x, %0 {function = add} : float32[1, 4, 4, 4]
@@ -59,17 +61,6 @@ partita.graph (%x: float32[1, 4, 4, 4]) {
   %4 = partita.constant [0.5, -0.25, 5, 0.125, -1] : float32[3, 3, 2, 6]
   %5 = partita.conv %3, %4 {groups = 2, strides = [1, 1], dilations = [1, 1], low = <0, 0>, high = <0, 0>} : float32[1, 2, 2, 6]
   partita.yield %5
-}
-
-// CHECK-LABEL: an input shift stays before a padded convolution
-// CHECK: function = add
-// CHECK: partita.conv
-partita.graph (%x: float32[1, 4, 4, 2]) {
-  %0 = partita.constant [0.5, -0.25, 6, 0.125, -1] : float32[1, 1, 1, 2]
-  %1 = partita.binary %x, %0 {function = add} : float32[1, 4, 4, 2]
-  %2 = partita.constant [0.5, -0.25, 7, 0.125, -1] : float32[3, 3, 2, 2]
-  %3 = partita.conv %1, %2 {groups = 1, strides = [1, 1], dilations = [1, 1], low = <1, 1>, high = <1, 1>} : float32[1, 4, 4, 2]
-  partita.yield %3
 }
 
 // CHECK-LABEL: zero padding folds into a convolution
