@@ -109,12 +109,25 @@ Value sliceAxis(Value x, int64_t axis, const Dim& start, const Dim& size, int64_
 }
 
 Value mean(Value x, const Ints& axes) {
-  // A sum in 16 bits would overflow long before the mean does.
-  const bool narrow = isFloat(x.element()) && bitsOf(x.element()) < 32;
-  const Value sum = reduce(Combiner::kSum, narrow ? cast(x, DType::kF32) : x, axes);
   Dim count = 1;
   for (const int64_t axis : axes) count = count * x.dim(axis);
-  return cast(sum / dimValue(x.graph(), count, sum.element()), x.element());
+  const auto sum = [&](Value terms) { return reduce(Combiner::kSum, terms, axes); };
+  // A sum in x's own type would overflow long before the mean does.
+  if (isFloat(x.element())) {
+    const Value total = sum(bitsOf(x.element()) < 32 ? cast(x, DType::kF32) : x);
+    return cast(total / dimValue(x.graph(), count, total.element()), x.element());
+  }
+  if (bitsOf(x.element()) < 64) {
+    return cast(sum(cast(x, DType::kI64)) / dimValue(x.graph(), count), x.element());
+  }
+  // No integer is wider, so the quotients and the remainders are summed apart.
+  const Value divisor = dimValue(x.graph(), count, x.element());
+  const Value remainders = sum(binary(Binary::kRem, x, divisor));
+  const Value whole = sum(x / divisor) + remainders / divisor;
+  const Value rest = binary(Binary::kRem, remainders, divisor);
+  // The mean is whole + rest / count, rounded toward zero.
+  return where((whole > 0) & (rest < 0), whole - 1,
+               where((whole < 0) & (rest > 0), whole + 1, whole));
 }
 
 }  // namespace partita

@@ -15,7 +15,7 @@ from shared_models import FLOAT_MODELS, INTEGER_MODELS, MODELS, check_model, pat
 from tools.bench.accuracy import float_mismatch
 
 TOOLS = Path(os.environ["PARTITA_AARCH64"])
-NODE_CASES = Path(os.environ["PARTITA_ONNX_DATA"]) / "node"
+NODE_CASES = Path("test/conformance/suite/node").absolute()
 
 # With the game policy's random numbers, these use every primitive.
 SAMPLE = """

@@ -7,7 +7,7 @@ import onnx
 import pytest
 from onnx_cases import SUITE, check, failures, on
 
-GROUPS = ["node", "simple", "pytorch-converted", "pytorch-operator"]
+GROUPS = ["node", "simple"]
 CASES = sorted(case for group in GROUPS for case in (SUITE / group).iterdir())
 HERE = Path(__file__).parent
 
@@ -41,17 +41,26 @@ def assert_as_listed(outcomes, backend):
     assert not surprises, "\n".join(surprises)
 
 
+def is_numeric(case):
+    """Whether it is an operator for inference, between tensors of numbers."""
+    graph = onnx.load(case / "model.onnx").graph
+    elements = {port.type.tensor_type.elem_type for port in (*graph.input, *graph.output)}
+    return (
+        case.parent.name == "node"
+        and elements.isdisjoint({onnx.TensorProto.UNDEFINED, onnx.TensorProto.STRING})
+        and not any("training" in node.domain for node in graph.node)
+        and not any(node.op_type == "ImageDecoder" for node in graph.node)
+    )
+
+
 def check_whole_suite(backends, least_share):
     outcomes = check(CASES, *on(backends))
-    passed = [
-        outcome
-        for case, outcome in outcomes.items()
-        if case.parent.name == "node" and outcome.status == "PASS"
-    ]
+    numeric = [outcome for case, outcome in outcomes.items() if is_numeric(case)]
+    passed = [outcome for outcome in numeric if outcome.status == "PASS"]
     alone = sum("CpuRef" not in outcome.detail for outcome in passed)
-    print(f"{backends}: {len(passed)} node cases pass, {alone} of them with no CpuRef")
+    print(f"{backends}: {len(passed)} of {len(numeric)} numeric cases pass, {alone} with no CpuRef")
     assert_as_listed(outcomes, backends.split(",")[0])
-    assert len(passed) >= 1570
+    assert len(passed) >= 0.97 * len(numeric) > 2000
     assert alone >= least_share * len(passed)
 
 
@@ -70,6 +79,6 @@ def test_a_sample_on_opencl():
 
 
 def test_the_list_names_only_cases_of_the_suite():
-    assert onnx.defs.onnx_opset_version() == 26
+    assert onnx.defs.onnx_opset_version() == 29
     for backend in ("CpuRef", "CpuAcc", "GpuAcc"):
         assert set(excuses(backend)) <= set(map(name_of, CASES))

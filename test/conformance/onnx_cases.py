@@ -15,7 +15,10 @@ import onnx.parser
 type Array = np.ndarray[Any, Any]
 type Feed = dict[str, Array]
 
-SUITE = Path(onnx.__file__).parent / "backend/test/data"
+# What //test/conformance:suite writes, in a test's runfiles or else among Bazel's outputs.
+SUITE = Path("test/conformance/suite").absolute()
+if not SUITE.exists():
+    SUITE = Path("bazel-bin/test/conformance/suite").absolute()
 OPENCL = ["--opencl-device", os.environ.get("PARTITA_TEST_DEVICE", "0:0")]
 OPSETS = '"com.microsoft": 1, "ai.onnx.ml": 3, "local": 1'
 

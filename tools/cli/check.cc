@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <fstream>
+#include <nlohmann/json.hpp>
 
 #include "compiler/driver/compile_options.h"
 #include "compiler/driver/source_model.h"
@@ -49,6 +51,19 @@ std::vector<std::string> tensorFiles(const fs::path& set, std::string_view kind)
   }
 }
 
+// The ONNX suite keeps a case's own tolerance in data.json.
+Tolerance toleranceOf(const fs::path& folder) {
+  std::ifstream file(folder / "data.json");
+  if (!file) return kOperatorTolerance;
+  try {
+    const nlohmann::json data = nlohmann::json::parse(file);
+    return {.absolute = data.value("atol", kOperatorTolerance.absolute),
+            .relative = data.value("rtol", kOperatorTolerance.relative)};
+  } catch (const nlohmann::json::exception& error) {
+    fail(ErrorCode::kInvalidFile, "data.json: {}", error.what());
+  }
+}
+
 class Checker {
  public:
   explicit Checker(const Arguments& arguments)
@@ -93,6 +108,8 @@ class Checker {
     const std::vector<Constant> outputs =
         runOnce(model, worker, inputs.valuesFor(model, GivenInputs::Missing::kError));
 
+    const Tolerance tolerance =
+        arguments_.has("--tolerance") ? tolerance_ : toleranceOf(set.parent_path());
     const std::vector<std::string> expected = tensorFiles(set, "output");
     if (expected.size() != outputs.size()) {
       fail(ErrorCode::kInvalidFile, "{}: the model has {} outputs, and the folder has {}",
@@ -101,7 +118,7 @@ class Checker {
     for (size_t i = 0; i < outputs.size(); ++i) {
       const InputSlot slot{model.outputs()[i].name, outputs[i].element()};
       const Constant wanted = InputReader{.readProto = readOnnxTensor}.read(expected[i], &slot);
-      if (const std::optional<std::string> wrong = mismatch(outputs[i], wanted, tolerance_)) {
+      if (const std::optional<std::string> wrong = mismatch(outputs[i], wanted, tolerance)) {
         fail(ErrorCode::kInternal, "{}: output '{}': {}", set.filename().string(), slot.name,
              *wrong);
       }

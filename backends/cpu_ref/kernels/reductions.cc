@@ -82,9 +82,13 @@ void scan(Combiner combiner, const Tensor& x, int64_t axis, bool exclusive, bool
 void softmax(const Tensor& x, int64_t axis, bool log, const Tensor& out) {
   Groups lines(x, {axis});
   lines.update(lines.fold(Combiner::kMax), std::minus());
-  const auto sums = lines.fold(Combiner::kSum, [](double value) { return std::exp(value); });
-  lines.update(sums, [&](double value, double sum) {
-    return log ? value - std::log(sum) : std::exp(value) / sum;
+  // The sum less 1, which is one largest element's term. Beside that, small terms would round away.
+  std::vector<double> rest =
+      lines.fold(Combiner::kSum, [](double value) { return value == 0 ? 0 : std::exp(value); });
+  const auto ties = lines.fold(Combiner::kSum, [](double value) { return value == 0 ? 1.0 : 0; });
+  for (size_t i = 0; i < rest.size(); ++i) rest[i] += ties[i] - 1;
+  lines.update(rest, [&](double value, double others) {
+    return log ? value - std::log1p(others) : std::exp(value) / (1 + others);
   });
   store(lines.values(), out);
 }

@@ -18,6 +18,18 @@ Element single(const AttributeProto* attribute, std::vector<Element> AttributePr
   return (attribute->*list).front();
 }
 
+template <class Element>
+std::vector<Element> listed(const AttributeProto* attribute,
+                            std::vector<Element> AttributeProto::* list, std::string_view kind) {
+  if (attribute == nullptr) return {};
+  const size_t entries =
+      attribute->integers.size() + attribute->reals.size() + attribute->texts.size();
+  if ((attribute->*list).size() != entries || attribute->tensor || attribute->graph) {
+    invalid("the attribute '{}' must be a list of {}", attribute->name, kind);
+  }
+  return attribute->*list;
+}
+
 }  // namespace
 
 Items asItems(const Values& tensors) {
@@ -45,7 +57,19 @@ Value asStack(const Item& sequence) {
   return concat(rows, 0);
 }
 
-Node::Node(const NodeProto& proto, Scope& scope) : proto_(proto), scope_(scope) {
+Value tensorAt(const UnevenStack& sequence, Value position, Scope& scope) {
+  Value tensor = gather(sequence.padded, position, 0);
+  for (int axis = 0; axis < tensor.rank(); ++axis) {
+    if (!sequence.sizes[axis]) continue;
+    const Dim size =
+        scope.dimsOf(gather(sequence.sizes[axis], position, 0), {0, Symbol::kLargest}).front();
+    tensor = sliceAxis(tensor, axis, 0, size);
+  }
+  return tensor;
+}
+
+Node::Node(const NodeProto& proto, Scope& scope)
+    : proto_(proto), scope_(scope), readInputs_(proto.inputs.size()) {
   for (const std::string_view name : proto.inputs) {
     items_.push_back(name.empty() ? Item() : scope.lookUp(name));
   }
@@ -56,13 +80,25 @@ int64_t Node::opset() const { return scope_.opset(proto_.domain); }
 
 bool Node::has(int index) const {
   if (index >= inputCount()) return false;
-  return items_[index].tensor || items_[index].sequence || items_[index].stack;
+  const Item& given = items_[index];
+  return given.tensor || given.sequence || given.stack || given.uneven;
+}
+
+Item Node::item(int index) const {
+  if (!has(index)) return {};
+  readInputs_[index] = true;
+  return items_[index];
+}
+
+const Items& Node::items() const {
+  readInputs_.assign(items_.size(), true);
+  return items_;
 }
 
 Value Node::input(int index) const {
   if (!has(index)) invalid("input {} is missing", index);
   if (!items_[index].tensor) invalid("input '{}' must be a tensor", proto_.inputs[index]);
-  return items_[index].tensor;
+  return item(index).tensor;
 }
 
 Value Node::input(int index, int rank) const {
@@ -85,15 +121,19 @@ Value Node::scalarInput(int index) const {
 
 Values Node::sequence(int index) const {
   if (!has(index) || items_[index].tensor) invalid("input {} must be a sequence", index);
-  const Value stack = items_[index].stack;
-  if (!stack) return *items_[index].sequence;
+  const Item given = item(index);
+  if (given.sequence) return *given.sequence;
+  const Value stack = given.uneven ? given.uneven->padded : given.stack;
   const int64_t length = requireStatic(graph(), {stack.dim(0)}, "the length of a sequence")[0];
   if (length > kLongestSequence) {
     fail(ErrorCode::kResourceExhausted, "a sequence is past the limit of {} tensors",
          kLongestSequence);
   }
   Values tensors;
-  for (int64_t i = 0; i < length; ++i) tensors.push_back(squeeze(sliceAxis(stack, 0, i, 1), {0}));
+  for (int64_t i = 0; i < length; ++i) {
+    tensors.push_back(given.uneven ? tensorAt(*given.uneven, dimValue(graph(), i), scope_)
+                                   : squeeze(sliceAxis(stack, 0, i, 1), {0}));
+  }
   return tensors;
 }
 
@@ -114,10 +154,20 @@ Dim Node::dim(int index, Bounds bounds) const {
   return scope_.dimsOf(scalarInput(index), bounds).front();
 }
 
-const AttributeProto* Node::find(std::string_view name) const {
+const AttributeProto* Node::resolved(std::string_view name) const {
   const auto found = std::ranges::find(proto_.attributes, name, &AttributeProto::name);
   if (found == proto_.attributes.end()) return nullptr;
   return found->reference.empty() ? &*found : scope_.callersAttribute(found->reference);
+}
+
+const AttributeProto* Node::find(std::string_view name) const {
+  const AttributeProto* attribute = resolved(name);
+  if (attribute != nullptr && !wasRead(name)) readAttributes_.push_back(attribute);
+  return attribute;
+}
+
+bool Node::wasRead(std::string_view name) const {
+  return std::ranges::count(readAttributes_, resolved(name)) > 0;
 }
 
 int64_t Node::integer(std::string_view name, std::optional<int64_t> fallback) const {
@@ -163,14 +213,16 @@ const GraphProto& Node::subgraph(std::string_view name) const {
 }
 
 Ints Node::integers(std::string_view name) const {
-  return has(name) ? find(name)->integers : Ints();
+  return listed(find(name), &AttributeProto::integers, "integers");
 }
 
 std::vector<double> Node::reals(std::string_view name) const {
-  return has(name) ? find(name)->reals : std::vector<double>();
+  return listed(find(name), &AttributeProto::reals, "floats");
 }
 
-Names Node::texts(std::string_view name) const { return has(name) ? find(name)->texts : Names(); }
+Names Node::texts(std::string_view name) const {
+  return listed(find(name), &AttributeProto::texts, "strings");
+}
 
 Ints Node::integersOrInput(std::string_view name, int64_t since, int index) const {
   if (opset() < since || !has(index)) return integers(name);

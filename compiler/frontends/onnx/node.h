@@ -18,6 +18,14 @@ inline constexpr Bounds kPositions{-Symbol::kLargest, Symbol::kLargest};
 
 inline constexpr int64_t kLongestSequence = 1 << 14;
 
+// A sequence whose tensors differ in sizes that only the run knows, as does their number.
+struct UnevenStack {
+  // The tensors along axis 0, each padded at its ends to the largest sizes.
+  Value padded;
+  // By axis of a tensor: an int64 vector of each one's size, or null where all are alike.
+  Values sizes;
+};
+
 // What a name stands for. Sequences and optionals exist only while importing: an optional is its
 // content, or holds no member.
 struct Item {
@@ -25,6 +33,7 @@ struct Item {
   std::optional<Values> sequence;
   // A sequence of like tensors, along axis 0. Only the run need know how many there are.
   Value stack;
+  std::optional<UnevenStack> uneven;
 };
 using Items = std::vector<Item>;
 
@@ -33,6 +42,8 @@ Items asItems(const Values& tensors);
 Values asTensors(const Items& items);
 // A sequence in its other form. Null if it is empty, or its tensors differ in type or shape.
 Value asStack(const Item& sequence);
+// `position` is an integer scalar.
+Value tensorAt(const UnevenStack& sequence, Value position, Scope& scope);
 
 template <class... Arguments>
 [[noreturn]] void invalid(fmt::format_string<Arguments...> format, Arguments&&... arguments) {
@@ -44,7 +55,8 @@ template <class... Arguments>
   fail(ErrorCode::kUnsupported, format, std::forward<Arguments>(arguments)...);
 }
 
-// An accessor with no fallback throws if what it reads is missing or of another kind.
+// An accessor with no fallback throws if what it reads is missing or of another kind. Each but
+// `has` records what it reads, and a node that sets anything else is refused: see unread.h.
 class Node {
  public:
   Node(const NodeProto& proto, Scope& scope);
@@ -64,8 +76,10 @@ class Node {
   Value optionalInput(int index) const { return has(index) ? input(index) : Value(); }
   // An input with one element, as a scalar.
   Value scalarInput(int index) const;
-  Values inputs() const { return asTensors(items_); }
-  const Items& items() const { return items_; }
+  Values inputs() const { return asTensors(items()); }
+  // Empty if left out.
+  Item item(int index) const;
+  const Items& items() const;
   // Its length must be known at compile time.
   Values sequence(int index) const;
   // An input that must be known at compile time. `role` is such as "the axes".
@@ -79,7 +93,7 @@ class Node {
   bool wants(int index) const { return index < outputCount() && !proto_.outputs[index].empty(); }
 
   const AttributeProto* find(std::string_view name) const;
-  bool has(std::string_view name) const { return find(name) != nullptr; }
+  bool has(std::string_view name) const { return resolved(name) != nullptr; }
   int64_t integer(std::string_view name, std::optional<int64_t> fallback = {}) const;
   bool flag(std::string_view name, bool fallback = false) const;
   double real(std::string_view name, std::optional<double> fallback = {}) const;
@@ -96,10 +110,17 @@ class Node {
   // A list that was an attribute before the opset `since`, and is input `index` from then on.
   Ints integersOrInput(std::string_view name, int64_t since, int index) const;
 
+  bool wasRead(int index) const { return readInputs_[index]; }
+  bool wasRead(std::string_view name) const;
+
  private:
+  const AttributeProto* resolved(std::string_view name) const;
+
   const NodeProto& proto_;
   Scope& scope_;
   Items items_;
+  mutable std::vector<bool> readInputs_;
+  mutable std::vector<const AttributeProto*> readAttributes_;
 };
 
 // An int64 vector.

@@ -12,7 +12,7 @@
 namespace partita::onnx {
 namespace {
 
-constexpr int64_t kNewestOpset = 26;
+constexpr int64_t kNewestOpset = 29;
 
 std::string_view textOf(const SourceFile& file) {
   return {reinterpret_cast<const char*>(file.bytes.data()), file.bytes.size()};

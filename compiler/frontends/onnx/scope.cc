@@ -1,6 +1,7 @@
 #include "compiler/frontends/onnx/scope.h"
 
 #include "compiler/frontends/onnx/operators/table.h"
+#include "compiler/frontends/onnx/unread.h"
 #include "compiler/ir/limits.h"
 
 namespace partita::onnx {
@@ -183,6 +184,8 @@ void Scope::importNode(const NodeProto& proto) {
     const FunctionProto* function = model_.functionFor(proto);
     const Items results = function != nullptr ? callFunction(*function, node)
                                               : findOperator(proto.domain, proto.op)->import(node);
+    // A function's body is its whole definition, so what that does not read has no effect.
+    if (function == nullptr) refuseUnread(node);
     for (int index = 0; index < node.outputCount(); ++index) {
       if (!node.wants(index)) continue;
       if (index >= std::ssize(results)) invalid("it has no output {}", index);

@@ -111,6 +111,8 @@ DType elementType(int64_t code) {
     case 24: return DType::kF8E8M0;
     case 25: return DType::kU2;
     case 26: return DType::kI2;
+    case 27:
+    case 28: fail(ErrorCode::kUnsupported, "6-bit floats are not supported");
     default: fail(ErrorCode::kInvalidFile, "{} is not an ONNX element type", code);
   }
 }

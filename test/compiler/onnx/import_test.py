@@ -75,7 +75,27 @@ def test_a_malformed_node_is_named_with_the_cause(path, body, cause):
 
 
 def test_a_newer_opset_is_refused(path):
-    assert "opset 27" in refusal(path, parse("(float x) => (float y) { y = Relu(x) }", 27))
+    assert "opset 30" in refusal(path, parse("(float x) => (float y) { y = Relu(x) }", 30))
+
+
+@pytest.mark.parametrize(
+    ("body", "cause"),
+    [
+        ("y = Relu<alpha = 0.1>(x)", "the attribute 'alpha' is not supported"),
+        ("y = Add<broadcast = 1, axis = 0>(x, x)", "the attribute 'broadcast' is not supported"),
+        ("y = Reshape<shape = [3, 1]>(x, s)", "the attribute 'shape' is not supported"),
+        ("y = Relu(x, x)", "input 1, 'x', is not supported"),
+        ("y = Elu<alpha = 1.0, alpha = 2.0>(x)", "'alpha' is given twice"),
+        ("y = Transpose<perm = [0.0]>(x)", "'perm' must be a list of integers"),
+        ("y, z = Split<num_outputs = 3>(x)", "'num_outputs' is 3"),
+        ("y = Conv<kernel_shape = [3]>(k, k)", "'kernel_shape' is [3]"),
+    ],
+)
+def test_nothing_that_a_node_sets_is_ignored(path, body, cause):
+    graph = f"(float[3] x, float[1, 1, 2] k) => (float[] y) {{ [culprit] {body} }}"
+    message = refusal(path, parse(graph, s=np.array([3])))
+    assert "node 'culprit'" in message
+    assert cause in message
 
 
 def test_a_git_lfs_pointer_is_named(path):

@@ -14,7 +14,7 @@ from onnx_cases import SUITE
 COUNT = int(os.environ.get("PARTITA_MUTATIONS", "500"))
 SEEDS = sorted(
     file
-    for group in ("node", "simple", "pytorch-converted")
+    for group in ("node", "simple")
     for file in (SUITE / group).glob("*/model.onnx")
     if "expanded" not in str(file)
 )

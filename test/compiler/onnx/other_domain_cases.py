@@ -185,3 +185,27 @@ for options in ("do_rotary = 1", "local_window_size = 3", "softcap = 2.0"):
         },
         "float[] y, float[] a, float[] b",
     )
+
+for activation, parameters in {
+    "Selu": "activation_alpha = 1.5, activation_gamma = 1.25",
+    "ParametricSoftplus": "activation_alpha = 1.5, activation_beta = 0.5",
+}.items():
+    CASES[f"fused_gemm_{activation}"] = Case(
+        "float[h, 8] x",
+        f'y = {MS}.FusedGemm<activation = "{activation}", {parameters}>(x, k, b)',
+        {"k": reals(8, 4), "b": reals(4)},
+    )
+
+CASES["simplified_norm_statistics"] = Case(
+    "float[n, s, 8] x",
+    "y, r = SimplifiedLayerNormalization(x, g)",
+    {"g": reals(8)},
+    outputs="float[] y, float[] r",
+)
+CASES["skip_norm_statistics"] = Case(
+    "float[n, s, 8] x, float[n, s, 8] skip",
+    f"""y, m, r = {MS}.SkipLayerNormalization(x, skip, g)
+        z, zm, zr = {MS}.SkipSimplifiedLayerNormalization(x, skip, g)""",
+    {"g": reals(8)},
+    outputs="float[] y, float[] m, float[] r, float[] z, float[] zm, float[] zr",
+)

@@ -127,10 +127,10 @@ std::pair<Line::Term, Line::Term> passesOver(Kernel& kernel, const Line& line) {
           }};
 }
 
-void softmax(Kernel& kernel, const Line& line, bool isLog) {
+void softmax(Kernel& kernel, const Line& line) {
   const auto [first, later] = passesOver(kernel, line);
   const Expr largest = line.fold(Combiner::kMax, first);
-  const std::optional<Memory> kept = isLog ? std::nullopt : line.scratch();
+  const std::optional<Memory> kept = line.scratch();
   const Line::Term weight = [&](const Position& at, const Dim& slot) {
     return exp2OfNonPositive((later(at, slot) - largest) * std::numbers::log2e);
   };
@@ -139,11 +139,28 @@ void softmax(Kernel& kernel, const Line& line, bool isLog) {
     if (kept) kernel.builder.store(*kept, slot, value);
     return value;
   });
-  const Expr correction = isLog ? lowerUnary(Unary::kLog, sum) : 1 / sum;
+  const Expr correction = 1 / sum;
   line.write([&](const Position& at, const Dim& slot) {
-    if (isLog) return later(at, slot) - largest - correction;
     return (kept ? kernel.builder.load(*kept, slot) : weight(at, slot)) * correction;
   });
+}
+
+// The largest elements' terms, which are 1, are counted apart. Else the others would round away,
+// and a confident class would get a log-probability of 0.
+void logSoftmax(Kernel& kernel, const Line& line) {
+  const auto [first, later] = passesOver(kernel, line);
+  const Expr largest = line.fold(Combiner::kMax, first);
+  const Expr ties = line.fold(Combiner::kSum, [&](const Position& at, const Dim& slot) {
+    const Expr shifted = later(at, slot) - largest;
+    return select(shifted >= 0, shifted + 1, 0);
+  });
+  const Expr others = line.fold(Combiner::kSum, [&](const Position& at, const Dim& slot) {
+    const Expr shifted = later(at, slot) - largest;
+    return select(shifted >= 0, 0, exp2OfNonPositive(shifted * std::numbers::log2e));
+  });
+  const Expr correction = lowerUnary(Unary::kLog1p, others + (ties - 1));
+  line.write(
+      [&](const Position& at, const Dim& slot) { return later(at, slot) - largest - correction; });
 }
 
 void norm(Kernel& kernel, const Line& line, Op op) {
@@ -162,7 +179,8 @@ void norm(Kernel& kernel, const Line& line, Op op) {
 
 void reduceLine(Kernel& kernel, const Line& line) {
   const Op op = kernel.access.group().root;
-  if (op.primitive() == Primitive::kSoftmax) return softmax(kernel, line, op.integer("log") != 0);
+  if (op.primitive() == Primitive::kSoftmax)
+    return op.integer("log") != 0 ? logSoftmax(kernel, line) : softmax(kernel, line);
   if (op.primitive() == Primitive::kNorm) return norm(kernel, line, op);
   const auto read = [&](const Position& at, const Dim& /*slot*/) { return line.read(at); };
   kernel.access.write(line.start(), line.fold(op.choice<Combiner>("combiner"), read));

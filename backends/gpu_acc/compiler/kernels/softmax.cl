@@ -13,15 +13,24 @@ KERNEL {
   }
   ACROSS_LANES(fmax, largest)
 
-  Sum total = 0;
+  // For a logarithm the largest values' terms, which are 1, are counted apart. Else the others
+  // would round away, and a confident class would get a log-probability of 0.
+  Sum total = 0, ties = 0;
   FOR_RUNS {
     FETCH;
-    FOR_VALUES total += exp(values[i] - largest);
+    FOR_VALUES {
+      const bool isTie = LOGARITHM && values[i] - largest == 0;
+      total += isTie ? 0 : exp(values[i] - largest);
+      ties += isTie ? 1 : 0;
+    }
   }
   ACROSS_LANES(ADD, total)
+#if LOGARITHM
+  ACROSS_LANES(ADD, ties)
+#endif
 
   if (wantedRow != row) return;
-  const Sum scale = LOGARITHM ? log(total) : 1 / total;
+  const Sum scale = LOGARITHM ? log1p(total + (ties - 1)) : 1 / total;
   FOR_RUNS {
     FETCH;
     FOR_VALUES {

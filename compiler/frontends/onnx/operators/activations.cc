@@ -5,10 +5,14 @@
 namespace partita::onnx {
 namespace {
 
+constexpr double kSeluAlpha = 1.67326319217681884765625;
+constexpr double kSeluGamma = 1.05070102214813232421875;
+
 Value leakyRelu(Value x, Operand slope) { return where(x < 0, x * slope, x); }
 Value elu(Value x, double alpha) { return where(x < 0, alpha * unary(Unary::kExpm1, x), x); }
 Value thresholdedRelu(Value x, double alpha) { return where(x > alpha, x, 0); }
 Value hardSigmoid(Value x, double alpha, double beta) { return clamp(x * alpha + beta, 0, 1); }
+Value hardSwish(Value x) { return x * hardSigmoid(x, 1.0 / 6, 0.5); }
 Value softplus(Value x) { return relu(x) + unary(Unary::kLog1p, exp(-abs(x))); }
 Value softsign(Value x) { return x / (1 + abs(x)); }
 
@@ -20,8 +24,7 @@ Value prelu(const Node& node) {
 }
 
 Value selu(const Node& node) {
-  return node.real("gamma", 1.05070102214813232421875) *
-         elu(node.input(0), node.real("alpha", 1.67326319217681884765625));
+  return node.real("gamma", kSeluGamma) * elu(node.input(0), node.real("alpha", kSeluAlpha));
 }
 
 Value celu(const Node& node) {
@@ -30,14 +33,21 @@ Value celu(const Node& node) {
   return relu(x) + minimum(alpha * unary(Unary::kExpm1, x / alpha), 0);
 }
 
-Value gelu(const Node& node) {
+Value gelu(const Node& node, Value x) {
   const bool approximate = node.choice("approximate", {"none", "tanh"}) == 1;
-  return unary(approximate ? Unary::kGeluTanh : Unary::kGelu, node.input(0));
+  return unary(approximate ? Unary::kGeluTanh : Unary::kGelu, x);
 }
 
-Value swish(const Node& node) {
+Value swish(const Node& node, Value x) {
   const double alpha = node.real("alpha", 1);
-  return node.input(0) * sigmoid(alpha == 1 ? node.input(0) : node.input(0) * alpha);
+  return x * sigmoid(alpha == 1 ? x : x * alpha);
+}
+
+template <Value (*kActivation)(const Node&, Value)>
+Value gatedLinearUnit(const Node& node) {
+  const Value gate = node.input(0);
+  return cast(kActivation(node, widened(gate)) * widened(node.input(1, gate.rank())),
+              gate.element());
 }
 
 Value shrink(const Node& node) {
@@ -99,6 +109,12 @@ Activation namedActivation(std::string_view name, std::span<const double>& alpha
   if (is("Sigmoid")) return [](Value x) { return sigmoid(x); };
   if (is("Softsign")) return softsign;
   if (is("Softplus")) return softplus;
+  if (is("HardSwish")) return hardSwish;
+  if (is("Selu")) {
+    return [a = takeFirst(alphas, kSeluAlpha), gamma = takeFirst(betas, kSeluGamma)](Value x) {
+      return gamma * elu(x, a);
+    };
+  }
   if (is("Elu")) return [a = takeFirst(alphas, 1)](Value x) { return elu(x, a); };
   if (is("LeakyRelu")) return [a = takeFirst(alphas, 0.01)](Value x) { return leakyRelu(x, a); };
   if (is("ThresholdedRelu")) {
@@ -110,6 +126,7 @@ Activation namedActivation(std::string_view name, std::span<const double>& alpha
   if (isHard) return [=](Value x) { return hardSigmoid(x, a, b); };
   if (is("Affine")) return [=](Value x) { return a * x + b; };
   if (is("ScaledTanh")) return [=](Value x) { return a * tanh(b * x); };
+  if (is("ParametricSoftplus")) return [=](Value x) { return a * softplus(b * x); };
   if (is("Clip")) return [=](Value x) { return clamp(x, a, b); };
   invalid("'{}' is not an activation", name);
 }
@@ -119,13 +136,13 @@ Operators activationOperators() {
       {"Celu", celu},
       {"Clip", clip},
       {"Elu", [](const Node& node) { return elu(node.input(0), node.real("alpha", 1)); }},
-      {"Gelu", gelu},
+      {"GeGLU", gatedLinearUnit<gelu>},
+      {"Gelu", [](const Node& node) { return gelu(node, node.input(0)); }},
       {"HardSigmoid",
        [](const Node& node) {
          return hardSigmoid(node.input(0), node.real("alpha", 0.2), node.real("beta", 0.5));
        }},
-      {"HardSwish",
-       [](const Node& node) { return node.input(0) * hardSigmoid(node.input(0), 1.0 / 6, 0.5); }},
+      {"HardSwish", [](const Node& node) { return hardSwish(node.input(0)); }},
       {"Hardmax", hardmax},
       {"LeakyRelu",
        [](const Node& node) { return leakyRelu(node.input(0), node.real("alpha", 0.01)); }},
@@ -139,7 +156,8 @@ Operators activationOperators() {
       {"Softmax", softmaxOf<false>},
       {"Softplus", [](const Node& node) { return softplus(node.input(0)); }},
       {"Softsign", [](const Node& node) { return softsign(node.input(0)); }},
-      {"Swish", swish},
+      {"SwiGLU", gatedLinearUnit<swish>},
+      {"Swish", [](const Node& node) { return swish(node, node.input(0)); }},
       {"Tanh", [](const Node& node) { return tanh(node.input(0)); }},
       {"ThresholdedRelu",
        [](const Node& node) { return thresholdedRelu(node.input(0), node.real("alpha", 1)); }},

@@ -1,4 +1,5 @@
 // Elementwise arithmetic, comparisons and logic.
+#include "compiler/frontends/onnx/atan2.h"
 #include "compiler/frontends/onnx/operators/table.h"
 
 namespace partita::onnx {
@@ -36,6 +37,12 @@ Value foldOf(const Node& node) {
   return result;
 }
 
+Value meanOf(const Node& node) {
+  Value sum = widened(node.input(0));
+  for (int i = 1; i < node.inputCount(); ++i) sum = sum + widened(node.input(i));
+  return cast(sum / node.inputCount(), node.input(0).element());
+}
+
 Value pow(const Node& node) {
   const Value base = node.input(0);
   const Value exponent = secondOperand(node);
@@ -50,7 +57,10 @@ Value modulo(const Node& node) {
   const Value remainder = binary(Binary::kRem, node.input(0), divisor);
   if (node.flag("fmod") || isUnsignedInteger(divisor.element())) return remainder;
   const Value hasOtherSign = notEqual(remainder, 0) & notEqual(remainder < 0, divisor < 0);
-  return where(hasOtherSign, remainder + divisor, remainder);
+  const Value floored = where(hasOtherSign, remainder + divisor, remainder);
+  if (!isFloat(divisor.element())) return floored;
+  // A zero has the divisor's sign too.
+  return where(equal(floored, 0), abs(floored) * unary(Unary::kSign, divisor), floored);
 }
 
 Value bitShift(const Node& node) {
@@ -61,6 +71,12 @@ Value bitShift(const Node& node) {
 Value erf(const Node& node) {
   const Value x = node.input(0);
   return cast(unary(Unary::kErf, isFloat(x.element()) ? x : cast(x, DType::kF32)), x.element());
+}
+
+Value whereOf(const Node& node) {
+  const Value selected = select(node.input(0), node.input(1), node.input(2));
+  const Value angle = recoveredAtan2(selected);
+  return angle ? angle : selected;
 }
 
 Value isNaN(const Node& node) {
@@ -103,6 +119,7 @@ Operators arithmeticOperators() {
       {"Equal", comparisonOf<Predicate::kEqual>},
       {"Erf", erf},
       {"Exp", unaryOf<Unary::kExp>},
+      {"Expm1", unaryOf<Unary::kExpm1>},
       {"Floor", unaryOf<Unary::kFloor>},
       {"Greater", comparisonOf<Predicate::kGreater>},
       {"GreaterOrEqual", comparisonOf<Predicate::kGreaterEqual>},
@@ -111,8 +128,9 @@ Operators arithmeticOperators() {
       {"Less", comparisonOf<Predicate::kLess>},
       {"LessOrEqual", comparisonOf<Predicate::kLessEqual>},
       {"Log", unaryOf<Unary::kLog>},
+      {"Log1p", unaryOf<Unary::kLog1p>},
       {"Max", foldOf<Binary::kMax>},
-      {"Mean", [](const Node& node) { return foldOf<Binary::kAdd>(node) / node.inputCount(); }},
+      {"Mean", meanOf},
       {"Min", foldOf<Binary::kMin>},
       {"Mod", modulo},
       {"Mul", binaryOf<Binary::kMul>},
@@ -129,8 +147,7 @@ Operators arithmeticOperators() {
       {"Sub", binaryOf<Binary::kSub>},
       {"Sum", foldOf<Binary::kAdd>},
       {"Tan", unaryOf<Unary::kTan>},
-      {"Where",
-       [](const Node& node) { return select(node.input(0), node.input(1), node.input(2)); }},
+      {"Where", whereOf},
       {"Xor", binaryOf<Binary::kXor>},
   };
 }

@@ -34,6 +34,12 @@ Window explicitWindow(const Node& node, size_t axes) {
           Shape(pads.begin(), middle), Shape(middle, pads.end())};
 }
 
+void requireKernel(const Node& node, const Ints& kernel) {
+  const Ints declared = node.integers("kernel_shape");
+  if (declared.empty() || declared == kernel) return;
+  invalid("'kernel_shape' is {}, but the weights have a kernel of {}", declared, kernel);
+}
+
 Ints kernelOf(Value weights) {
   Ints kernel = requireStatic(weights.graph(), weights.shape(), "the size of the weights");
   kernel.resize(weights.rank() - 2);
@@ -64,6 +70,7 @@ Value transposedConvolution(const Node& node) {
   const Value weights = transposedWeights(node.input(1, x.rank()), groups);
   const Shape input = spatialShape(x);
   const Ints kernel = kernelOf(weights);
+  requireKernel(node, kernel);
   const Ints extra = listOf(node, "output_padding", input.size(), 0);
   Ints wanted = node.integers("output_shape");
   if (wanted.size() == input.size() + 2) wanted.erase(wanted.begin(), wanted.begin() + 2);
@@ -135,6 +142,7 @@ Window windowOf(const Node& node, const Shape& input, const Ints& kernel) {
   if (kernel.size() != input.size()) {
     invalid("the kernel {} does not fit the spatial shape {}", kernel, describe(input));
   }
+  requireKernel(node, kernel);
   const Window window = explicitWindow(node, input.size());
   const AutoPad autoPad = autoPadOf(node);
   return autoPad < kSameUpper ? window

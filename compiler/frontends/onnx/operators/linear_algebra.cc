@@ -37,11 +37,41 @@ Value determinant(const Node& node) {
   return cast(reshape(done[1], batch), node.input(0).element());
 }
 
+// One matmul for each group that is selected, over the rows that select it. Gathering a matrix for
+// each row would take rows times more memory than the weights.
+Value groupedMatMul(const Node& node) {
+  Graph& graph = node.graph();
+  const Value x = node.input(0, 2), weights = node.input(1, 3), selections = node.input(2, 2);
+  const Value bias = node.has(3) ? node.input(3, 2) : Value();
+  const bool isTransposed = node.flag("transB");
+  const Shape shape{x.dim(0), selections.dim(1), weights.dim(isTransposed ? 1 : 2)};
+  const Dim count = shape[0] * shape[1];
+  const Value groups = reshape(cast(selections, DType::kI64), {count});
+  if (count == 0) return full(graph, x.element(), shape, 0);
+  const Value isOutside = (groups < 0) | (groups >= dimValue(graph, weights.dim(0)));
+  guard(graph, -bindDim(cast(reduce(Combiner::kMax, isOutside, {0}), DType::kI64), {0, 1}),
+        "a group's index is negative or not below {}", {weights.dim(0)});
+  const auto multiplyGroup = [&](Value group, const Values& before) {
+    const Value places = truePositions(equal(groups, group));
+    const auto withProducts = [&] {
+      const Value matrix = gather(weights, group, 0);
+      Value y = matmul(gather(x, places / dimValue(graph, shape[1]), 0),
+                       isTransposed ? transpose(matrix, {1, 0}) : matrix);
+      if (bias) y = y + gather(bias, group, 0);
+      return Values{scatter(before[0], places, y, Combiner::kReplace)};
+    };
+    return Iteration{.carried = ifElse(dimValue(graph, places.dim(0)) > 0, withProducts,
+                                       [&] { return before; })};
+  };
+  const Value zeros = full(graph, x.element(), {count, shape[2]}, 0);
+  return reshape(loop(dimValue(graph, weights.dim(0)), {}, {zeros}, multiplyGroup)[0], shape);
+}
+
 }  // namespace
 
 Value gemm(const Node& node, Value a, Value b, Value c) {
   const auto oriented = [&](Value matrix, std::string_view flag) {
-    return transpose(matrix, node.flag(flag) ? Ints{1, 0} : Ints{0, 1});
+    return node.flag(flag) && matrix.rank() > 1 ? moveAxis(matrix, -1, -2) : matrix;
   };
   const Value left = oriented(a, "transA");
   const Value y = scaled(matmul(left, oriented(b, "transB")), node.real("alpha", 1));
@@ -55,8 +85,10 @@ Operators linearAlgebraOperators() {
       {"Einsum", einsum},
       {"Gemm",
        [](const Node& node) {
-         return gemm(node, node.input(0, 2), node.input(1, 2), node.optionalInput(2));
+         const Value a = node.opset() < 29 ? node.input(0, 2) : node.input(0);
+         return gemm(node, a, node.input(1, 2), node.optionalInput(2));
        }},
+      {"GroupedMatMul", groupedMatMul, {Primitive::kScan, Primitive::kScatter}},
       {"MatMul", [](const Node& node) { return matmul(node.input(0), node.input(1)); }},
   };
 }

@@ -24,10 +24,16 @@ Value quickGelu(const Node& node) {
 // The simplified form is an RMS norm, and has no beta.
 template <bool kSimplified>
 Values skipLayerNormalization(const Node& node) {
-  if (node.wants(1) || node.wants(2)) unsupported("its outputs for training are not supported");
+  const double epsilon = node.real("epsilon", 1e-12f);
   const Value sum = plusInput(node, node.input(0), kSimplified ? 3 : 4) + node.input(1);
-  const Value y = norm(sum, {-1}, node.real("epsilon", 1e-12f), !kSimplified) * node.input(2);
-  return {kSimplified ? y : plusInput(node, y, 3), {}, {}, sum};
+  Value y = norm(sum, {-1}, epsilon, !kSimplified) * node.input(2);
+  if (!kSimplified) y = plusInput(node, y, 3);
+  if (!node.wants(1) && !node.wants(2)) return {y, {}, {}, sum};
+  const Value wide = cast(sum, DType::kF32);
+  const Value center =
+      mean(kSimplified ? full(node.graph(), DType::kF32, sum.shape(), 0) : wide, {-1});
+  const Value deviation = wide - center;
+  return {y, center, 1 / sqrt(mean(deviation * deviation, {-1}) + epsilon), sum};
 }
 
 Values embedLayerNormalization(const Node& node) {
@@ -51,8 +57,11 @@ Value fusedConv(const Node& node) {
 }
 
 Value fusedGemm(const Node& node) {
-  return activated(node, gemm(node, node.input(0, 2), node.input(1, 2), node.optionalInput(2)),
-                   node.reals("activation_alpha"), node.reals("activation_beta"));
+  const std::vector<double> betas = node.reals("activation_beta");
+  const std::vector<double> gammas = node.reals("activation_gamma");
+  return activated(node, gemm(node, node.input(0), node.input(1, 2), node.optionalInput(2)),
+                   node.reals("activation_alpha"),
+                   node.text("activation", "") == "Selu" ? gammas : betas);
 }
 
 Value fusedMatMul(const Node& node) {

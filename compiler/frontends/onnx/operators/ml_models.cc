@@ -187,10 +187,10 @@ Value featuresOf(const Node& node) {
 
 Value postTransformed(const Node& node, Value scores) {
   // TreeEnsemble gives the position in this list.
-  const int64_t transform =
-      node.integers("post_transform").empty()
-          ? node.choice("post_transform", {"NONE", "SOFTMAX", "LOGISTIC", "SOFTMAX_ZERO", "PROBIT"})
-          : node.integer("post_transform");
+  const int64_t transform = node.proto().op == "TreeEnsemble"
+                                ? node.integer("post_transform", 0)
+                                : node.choice("post_transform", {"NONE", "SOFTMAX", "LOGISTIC",
+                                                                 "SOFTMAX_ZERO", "PROBIT"});
   switch (transform) {
     case 0: return scores;
     case 1: return softmax(scores, 1);

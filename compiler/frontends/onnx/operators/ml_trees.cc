@@ -73,8 +73,10 @@ Ints integersOf(const Node& node, const std::string& name, size_t length) {
 }
 
 std::vector<double> realsOf(const Node& node, const std::string& name) {
-  return node.has(name + "_as_tensor") ? node.tensor(name + "_as_tensor").toReals()
-                                       : node.reals(name);
+  std::vector<double> list = node.reals(name);
+  if (!node.has(name + "_as_tensor")) return list;
+  if (!list.empty()) invalid("'{}' is given both as a list and as a tensor", name);
+  return node.tensor(name + "_as_tensor").toReals();
 }
 
 Ints missingOutcomes(const Node& node, size_t length) {

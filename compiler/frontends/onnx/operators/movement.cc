@@ -63,6 +63,10 @@ Values split(const Node& node) {
   const Value x = node.input(0);
   const int64_t axis = node.integer("axis", 0);
   const Dim whole = x.dim(axis);
+  if (const int64_t parts = node.integer("num_outputs", node.outputCount());
+      parts != node.outputCount()) {
+    invalid("'num_outputs' is {}, but it has {} outputs", parts, node.outputCount());
+  }
   Shape sizes = node.has(1) ? node.dims(1) : asDims(node.integers("split"));
   if (sizes.empty()) {
     const Dim each = ceilDiv(whole, node.outputCount());
@@ -90,10 +94,25 @@ Value padOrCrop(Value x, Shape low, Shape high, PadMode mode, Value fill) {
   Shape starts;
   Shape sizes;
   for (int axis = 0; axis < x.rank(); ++axis) {
+    const Dim& size = x.dim(axis);
+    const auto mayCrossOver = [&](const Dim& removed, const Dim& added) {
+      return !provablyLessEqual(0, size + removed) && !provablyLessEqual(added, 0);
+    };
+    constexpr const char* kTooFew = "padding removes more than the {} elements there are";
+    // What is removed at one end may reach into the constants that are added at the other.
+    if (mode == PadMode::kConstant &&
+        (mayCrossOver(low[axis], high[axis]) || mayCrossOver(high[axis], low[axis]))) {
+      const Dim total = size + low[axis] + high[axis];
+      guard(x.graph(), total, kTooFew, {size});
+      starts.push_back(min(max(-low[axis], 0), size));
+      sizes.push_back(max(size - starts.back() - max(-high[axis], 0), 0));
+      low[axis] = max(min(low[axis], total), 0);
+      high[axis] = total - low[axis] - sizes.back();
+      continue;
+    }
     starts.push_back(max(-low[axis], 0));
-    sizes.push_back(x.dim(axis) - starts.back() - max(-high[axis], 0));
-    guard(x.graph(), sizes.back(), "padding removes more than the {} elements there are",
-          {x.dim(axis)});
+    sizes.push_back(size - starts.back() - max(-high[axis], 0));
+    guard(x.graph(), sizes.back(), kTooFew, {size});
     low[axis] = max(low[axis], 0);
     high[axis] = max(high[axis], 0);
   }
@@ -191,7 +210,9 @@ Value spaceToDepth(const Node& node) {
   const Dim block = blockSize(node);
   const Dim n = x.dim(0), h = floorDiv(x.dim(1), block), w = floorDiv(x.dim(2), block),
             c = x.dim(3);
-  const Value blocks = transpose(reshape(x, {n, h, block, w, block, c}), {0, 1, 3, 2, 4, 5});
+  const Value blocks = transpose(
+      reshape(x, {n, h, block, w, block, c}),
+      node.choice("mode", {"DCR", "CRD"}) == 0 ? Ints{0, 1, 3, 2, 4, 5} : Ints{0, 1, 3, 5, 2, 4});
   return channelsFirst(reshape(blocks, {n, h, w, block * block * c}));
 }
 

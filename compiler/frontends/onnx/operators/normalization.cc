@@ -83,13 +83,21 @@ Value rmsNormalization(const Node& node) {
   return cast(y, node.input(1).element()) * node.input(1);
 }
 
+Values simplifiedLayerNormalization(const Node& node) {
+  if (!node.wants(1)) return {rmsNormalization(node)};
+  const Value x = cast(node.input(0), node.element("stash_type", DType::kF32));
+  return {rmsNormalization(node),
+          1 / sqrt(mean(x * x, trailingAxes(node)) + node.real("epsilon", 1e-5f))};
+}
+
 Value meanVarianceNormalization(const Node& node) {
   const Value x = widened(node.input(0));
   Ints axes = node.has("axes") ? node.integers("axes") : Ints{0, 2, 3};
+  if (axes.empty()) axes = axesBetween(0, x.rank());
   if (node.opset() < 9 && node.flag("across_channels")) axes = {0, 1, 2, 3};
   const Value center = mean(x, axes);
   if (!node.flag("normalize_variance", true)) return cast(x - center, node.input(0).element());
-  return cast((x - center) / (sqrt(varianceAround(x, center, axes)) + 1e-9),
+  return cast((x - center) / (sqrt(varianceAround(x, center, axes)) + node.real("epsilon", 1e-9f)),
               node.input(0).element());
 }
 
@@ -146,7 +154,7 @@ Operators normalizationOperators() {
       {"MeanVarianceNormalization", meanVarianceNormalization},
       {"RMSNormalization", rmsNormalization},
       // ONNX Runtime's optimizer writes this into the default domain.
-      {"SimplifiedLayerNormalization", rmsNormalization},
+      {"SimplifiedLayerNormalization", simplifiedLayerNormalization},
   };
 }
 

@@ -1,4 +1,5 @@
 // Pools over windows and over whole images.
+#include "compiler/frontends/composites/indexing.h"
 #include "compiler/frontends/composites/windows.h"
 #include "compiler/frontends/onnx/operators/convolution.h"
 #include "compiler/frontends/onnx/operators/table.h"
@@ -62,16 +63,14 @@ Value maxUnpool(const Node& node) {
     shape.push_back((input[i] - 1) * window.strides[i] + kernel[i] - window.low[i] -
                     window.high[i]);
   }
+  if (node.has(2)) shape = node.dims(2);
+  if (std::ssize(shape) != x.rank())
+    invalid("the output shape {} has the wrong rank", describe(shape));
   const Dim count = x.type().count();
-  const Value spread =
-      scatter(full(node.graph(), x.element(), {product(shape)}, 0), reshape(node.input(1), {count}),
-              reshape(x, {count}), Combiner::kReplace);
-  if (!node.has(2)) return reshape(spread, shape);
-  Shape high = node.dims(2);
-  if (high.size() != shape.size())
-    invalid("the output shape {} has the wrong rank", describe(high));
-  for (size_t axis = 0; axis < high.size(); ++axis) high[axis] = high[axis] - shape[axis];
-  return pad(reshape(spread, shape), Shape(shape.size(), 0), high);
+  return reshape(
+      scatterNd(full(node.graph(), x.element(), {product(shape)}, 0),
+                reshape(node.input(1), {count, 1}), reshape(x, {count}), Combiner::kReplace),
+      shape);
 }
 
 Value lpNorm(const Node& node, const std::function<Value(Value)>& sum) {

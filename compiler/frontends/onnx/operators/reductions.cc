@@ -30,7 +30,7 @@ template <Reduction kReduction>
 Value reductionOf(const Node& node) {
   const Value x = node.input(0);
   Ints axes = node.integersOrInput("axes", 13, 1);
-  if (axes.empty() && !node.flag("noop_with_empty_axes")) axes = axesBetween(0, x.rank());
+  if (!node.flag("noop_with_empty_axes") && axes.empty()) axes = axesBetween(0, x.rank());
   const Value y = cast(kReduction(x, axes), x.element());
   return node.flag("keepdims", true) ? y : squeeze(y, axes);
 }
@@ -49,6 +49,33 @@ Value running(const Node& node) {
               node.flag("exclusive"), node.flag("reverse"));
 }
 
+Value logAddExp(Value a, Value b) {
+  const Value larger = maximum(a, b);
+  return where(abs(larger) < std::numeric_limits<double>::infinity(),
+               larger + unary(Unary::kLog1p, exp(-abs(a - b))), larger);
+}
+
+// Each step doubles how far back an element has summed. One shift for the whole axis would lose
+// every prefix that lies far below a later element.
+Value logCumSumExp(const Node& node) {
+  Graph& graph = node.graph();
+  const Value x = widened(node.input(0));
+  const int axis = normalizeAxis(node.integer("axis", 0), x.rank());
+  if (x.type().count() == 0) return node.input(0);
+  const Value positions = iota(graph, DType::kI64, {x.dim(axis)}, 0);
+  const Value length = dimValue(graph, x.dim(axis));
+  const auto step = [&](Value, const Values& carried) {
+    const Value sums = carried[0], reach = carried[1];
+    const Value earlier = gather(sums, relu(positions - reach), axis);
+    const Value next =
+        where(alongAxis(positions >= reach, axis, x.rank()), logAddExp(sums, earlier), sums);
+    return Iteration{2 * reach < length, {next, 2 * reach}};
+  };
+  constexpr int64_t kMostDoublings = 62;
+  return cast(loop(dimValue(graph, kMostDoublings), length > 1, {x, dimValue(graph, 1)}, step)[0],
+              node.input(0).element());
+}
+
 Values topK(const Node& node) {
   const Dim count = node.opset() < 10 ? Dim(node.integer("k")) : node.dim(1);
   const Sorted top =
@@ -64,6 +91,7 @@ Operators reductionOperators() {
       {"ArgMin", positionOf<Combiner::kMin>},
       {"CumProd", running<Combiner::kProduct>, {Primitive::kScan}},
       {"CumSum", running<Combiner::kSum>, {Primitive::kScan}},
+      {"LogCumSumExp", logCumSumExp},
       {"ReduceL1", reductionOf<sumOfMagnitudes>},
       {"ReduceL2", reductionOf<length>},
       {"ReduceLogSum", reductionOf<logSum>},

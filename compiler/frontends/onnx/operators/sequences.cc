@@ -31,7 +31,7 @@ int64_t positionIn(const Node& node, int index, int64_t last) {
 }
 
 // Null unless input 0 is one.
-Value stackIn(const Node& node) { return node.has(0) ? node.items()[0].stack : Value(); }
+Value stackIn(const Node& node) { return node.item(0).stack; }
 
 Value sequenceLength(const Node& node) {
   const Value stack = stackIn(node);
@@ -136,9 +136,13 @@ Items sequenceMap(const Node& node) {
   return results;
 }
 
+Value optionalHasElement(const Node& node) {
+  return scalar(node.graph(), DType::kBool, node.has(0));
+}
+
 Items optionalGetElement(const Node& node) {
   if (!node.has(0)) invalid("the optional is empty");
-  return {node.items().front()};
+  return {node.item(0)};
 }
 
 }  // namespace
@@ -146,10 +150,9 @@ Items optionalGetElement(const Node& node) {
 Operators sequenceOperators() {
   return {
       {"ConcatFromSequence", concatFromSequence},
-      {"Optional", [](const Node& node) { return Items{node.has(0) ? node.items()[0] : Item()}; }},
+      {"Optional", [](const Node& node) { return Items{node.item(0)}; }},
       {"OptionalGetElement", optionalGetElement},
-      {"OptionalHasElement",
-       [](const Node& node) { return scalar(node.graph(), DType::kBool, node.has(0)); }},
+      {"OptionalHasElement", optionalHasElement},
       {"SequenceAt", sequenceAt},
       {"SequenceConstruct", [](const Node& node) { return asSequence(node.inputs()); }},
       {"SequenceEmpty", [](const Node&) { return asSequence({}); }},

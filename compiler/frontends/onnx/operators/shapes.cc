@@ -54,7 +54,7 @@ Value reshapeTo(const Node& node) {
       !node.input(1).producedBy(Primitive::kConcat)) {
     return reshape(x, resolvedAtRunTime(node, x, copiesZeros));
   }
-  const Ints listed = node.integers("shape");
+  const Ints listed = node.opset() < 5 ? node.integers("shape") : Ints();
   Shape shape =
       node.opset() < 5 ? Shape(listed.begin(), listed.end()) : node.dims(1, {-1, Symbol::kLargest});
   std::optional<size_t> open;

@@ -152,6 +152,11 @@ Value cosineWindow(const Node& node, double a0, double a1, double a2) {
   return cast((a0 - a1 + a2) + square * (2 * a1 - 8 * a2 * (1 - square)), element);
 }
 
+Value hammingWindow(const Node& node) {
+  if (node.opset() < 29) return cosineWindow(node, 25.0 / 46, 21.0 / 46, 0);
+  return cosineWindow(node, node.real("alpha", 0.54f), node.real("beta", 0.46f), 0);
+}
+
 Value melWeightMatrix(const Node& node) {
   Graph& graph = node.graph();
   const Dim filters = node.dim(0);
@@ -179,8 +184,7 @@ Operators signalOperators() {
   return {
       {"BlackmanWindow", [](const Node& node) { return cosineWindow(node, 0.42, 0.5, 0.08); }},
       {"DFT", dft},
-      {"HammingWindow",
-       [](const Node& node) { return cosineWindow(node, 25.0 / 46, 21.0 / 46, 0); }},
+      {"HammingWindow", hammingWindow},
       {"HannWindow", [](const Node& node) { return cosineWindow(node, 0.5, 0.5, 0); }},
       {"MelWeightMatrix", melWeightMatrix},
       {"STFT", stft},

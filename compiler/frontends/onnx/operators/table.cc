@@ -22,6 +22,7 @@ Table buildTable() {
   add(kDefaultDomain, "activations", activationOperators());
   add(kDefaultDomain, "arithmetic", arithmeticOperators());
   add(kDefaultDomain, "attention", attentionOperators());
+  add(kDefaultDomain, "attention", linearAttentionOperators());
   add(kDefaultDomain, "control flow", controlFlowOperators());
   add(kDefaultDomain, "convolution", convolutionOperators());
   add(kDefaultDomain, "indexing", indexingOperators());
@@ -29,6 +30,8 @@ Table buildTable() {
   add(kDefaultDomain, "movement", movementOperators());
   add(kDefaultDomain, "normalization", normalizationOperators());
   add(kDefaultDomain, "pooling", poolingOperators());
+  add(kDefaultDomain, "quantization", packedWeightOperators());
+  add(kDefaultDomain, "quantization", packingOperators());
   add(kDefaultDomain, "quantization", quantizationOperators());
   add(kDefaultDomain, "random", randomOperators());
   add(kDefaultDomain, "recurrent", recurrentOperators());
@@ -43,6 +46,7 @@ Table buildTable() {
   add("ai.onnx.ml", "features", mlFeatureOperators());
   add("ai.onnx.ml", "linear models", mlModelOperators());
   add("ai.onnx.ml", "trees", mlTreeOperators());
+  add("ai.onnx.preview", "attention", flexAttentionOperators());
   add("com.microsoft", "attention", microsoftAttentionOperators());
   add("com.microsoft", "fused", microsoftFusedOperators());
   add("com.microsoft", "quantization", microsoftQuantizedOperators());

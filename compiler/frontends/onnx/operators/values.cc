@@ -54,17 +54,20 @@ Dim rangeLength(const Node& node, Value start, Value limit, Value delta) {
       return max(ceilDiv(distance, step < 0 ? -Dim(step) : step), 0);
     }
   }
-  const Value sign = unary(Unary::kSign, delta);
-  const Value steps =
-      isReal ? ceil((limit - start) / delta) : (limit - start + delta - sign) / delta;
+  // The standard names no precision, and ONNX Runtime divides in double. So a step of 0.01, which
+  // as a float32 is a little less, needs 101 elements to get from 0 to 1.
+  const auto wide = [](Value x) { return cast(x, DType::kF64); };
+  const Value steps = isReal ? ceil((wide(limit) - wide(start)) / wide(delta))
+                             : (limit - start + delta - unary(Unary::kSign, delta)) / delta;
   return node.scope().dimsOf(relu(cast(steps, DType::kI64)), {0, Symbol::kLargest}).front();
 }
 
 Value range(const Node& node) {
-  const Value start = node.scalarInput(0);
-  const Value delta = node.scalarInput(2);
+  const Value start = widened(node.scalarInput(0));
+  const Value delta = widened(node.scalarInput(2));
   const Dim length = rangeLength(node, start, node.scalarInput(1), delta);
-  return iota(node.graph(), start.element(), {length}, 0) * delta + start;
+  return cast(iota(node.graph(), start.element(), {length}, 0) * delta + start,
+              node.input(0).element());
 }
 
 // float8_e8m0 holds only powers of two. A carry out of the fraction's bits reaches the next one.
@@ -80,14 +83,19 @@ Value castTo(const Node& node, DType element) {
   if (element == DType::kF8E8M0 && x.element() != element) {
     x = roundedToPowerOfTwo(node, cast(x, DType::kF32));
   }
-  // The standard's cases wrap a float that is too large for 2 or 4 bits.
-  if (isInteger(element) && bitsOf(element) < 8 && isFloat(x.element())) x = cast(x, DType::kI32);
+  // The standard's cases give 0 for a float that does not fit 2 or 4 bits.
+  if (isInteger(element) && bitsOf(element) < 8 && isFloat(x.element())) {
+    x = cast(x, DType::kI32);
+    x = where((x >= static_cast<double>(lowestOf(element))) &
+                  (x <= static_cast<double>(highestOf(element))),
+              x, 0);
+  }
   return cast(x, element, node.flag("saturate", true));
 }
 
 Items identity(const Node& node) {
   if (node.inputCount() == 0) invalid("input 0 is missing");
-  return {node.items().front()};
+  return {node.item(0)};
 }
 
 }  // namespace

@@ -40,9 +40,7 @@ Value reduceStored(const Node& node) {
 
 Value average(const Node& node) {
   const Ints axes = reducedAxes(node);
-  const Value x = node.real(0);
-  const Value wide = isFloat(x.element()) ? x : cast(x, DType::kI64);
-  return finish(node, cast(mean(wide, axes), x.element()), axes);
+  return finish(node, mean(node.real(0), axes), axes);
 }
 
 template <Combiner kCombiner>
