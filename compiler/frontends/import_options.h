@@ -25,6 +25,7 @@ struct ImportOptions {
   std::map<std::string, DimRange> dims;       // --dim, by the dimension's name
   std::map<std::string, Constant> constants;  // --constant; these inputs leave the signature
   std::vector<std::string> addedOutputs;      // --add-output, after the model's own outputs
+  std::vector<std::string> keptOutputs;       // --keep-output; the others need not import
   std::string signature;                      // --signature, TFLite only
   // If set, it may give a frozen or given value the type of its input.
   std::function<Constant(const Constant&, DType, const std::string& input)> convert;
