@@ -15,7 +15,7 @@ constexpr std::pair<const char*, Colour> kNamedColours[] = {
     {"gray", {128, 128, 128}}, {"red", {255, 0, 0}}, {"green", {0, 128, 0}},
     {"blue", {0, 0, 255}}};
 
-// Lossy compression leaves a flat colour uneven by up to this many levels of 255.
+// Lossy compression leaves a flat colour uneven by up to this many levels.
 constexpr int kNoise = 4;
 
 std::optional<Colour> parseColour(std::string_view text) {
@@ -42,19 +42,14 @@ std::optional<Colour> parseColour(std::string_view text) {
   return colour;
 }
 
-struct Range {
-  int least = 255, most = 0;
-
-  bool isFlat() const { return most - least <= kNoise; }
-};
-
-Range rangeOf(const Image& image, int channel) {
-  Range range;
+bool isFlat(const Image& image, int channel) {
+  uint16_t least = UINT16_MAX;
+  uint16_t most = 0;
   for (size_t i = channel; i < image.pixels.size(); i += image.channels) {
-    range = {std::min<int>(range.least, image.pixels[i]),
-             std::max<int>(range.most, image.pixels[i])};
+    least = std::min(least, image.pixels[i]);
+    most = std::max(most, image.pixels[i]);
   }
-  return range;
+  return most - least <= kNoise;
 }
 
 }  // namespace
@@ -73,21 +68,24 @@ Colour parseBackground(const Arguments& arguments) {
 
 Image onBackground(Image image, Colour background) {
   if (!image.hasAlpha()) return image;
-  Image result(image.height, image.width);
+  const int64_t white = image.white;
+  Image result(image.height, image.width, Image::kRgb, image.white);
+  bool isEmpty = true;
   for (int64_t i = 0; i < image.height * image.width; ++i) {
-    const uint8_t* pixel = image.at(0, i);
-    const int alpha = pixel[Image::kAlpha];
+    const uint16_t* pixel = image.at(0, i);
+    const int64_t alpha = pixel[Image::kAlpha];
+    isEmpty &= alpha == 0;
     for (int c = 0; c < Image::kRgb; ++c) {
-      result.at(0, i)[c] = (pixel[c] * alpha + background[c] * (255 - alpha) + 127) / 255;
+      const int64_t under = background[c] * (white / 255);
+      result.at(0, i)[c] = (pixel[c] * alpha + under * (white - alpha) + white / 2) / white;
     }
   }
-  const Range alpha = rangeOf(image, Image::kAlpha);
-  if (alpha.most == 0) {
+  if (isEmpty) {
     fail(ErrorCode::kInvalidArgument,
          "every pixel is transparent, so the picture is blank on any --background");
   }
-  const auto isFlat = [&](int channel) { return rangeOf(result, channel).isFlat(); };
-  if (!alpha.isFlat() && isFlat(0) && isFlat(1) && isFlat(2)) {
+  if (!isFlat(image, Image::kAlpha) && isFlat(result, 0) && isFlat(result, 1) &&
+      isFlat(result, 2)) {
     fail(ErrorCode::kInvalidArgument,
          "the picture is blank, since what is drawn has the colour of the background, {}\n  give "
          "another, such as --background {}",

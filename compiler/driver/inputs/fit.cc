@@ -53,7 +53,7 @@ Ints shapeOf(const Layout& layout, size_t rank) {
 // Resizes the rows and transposes, so that two calls resize both ways. The triangle filter widens
 // when shrinking, so that every pixel counts.
 Image resizeRowsAndTranspose(const Image& image, int64_t width) {
-  Image result(width, image.height, image.channels);
+  Image result(width, image.height, image.channels, image.white);
   const double step = static_cast<double>(image.width) / static_cast<double>(width);
   const double radius = std::max(step, 1.0);
   for (int64_t x = 0; x < width; ++x) {
@@ -74,13 +74,15 @@ Image resizeRowsAndTranspose(const Image& image, int64_t width) {
       };
       // A colour counts by its alpha, so that none bleeds out of transparent pixels.
       const double cover =
-          image.hasAlpha() ? sumOf([](const uint8_t* pixel) { return pixel[Image::kAlpha]; }) : 0;
+          image.hasAlpha() ? sumOf([](const uint16_t* pixel) { return pixel[Image::kAlpha]; }) : 0;
       for (int c = 0; c < image.channels; ++c) {
-        const auto plain = [c](const uint8_t* pixel) { return pixel[c]; };
-        const auto covered = [c](const uint8_t* pixel) { return pixel[c] * pixel[Image::kAlpha]; };
+        const auto plain = [c](const uint16_t* pixel) { return pixel[c]; };
+        const auto covered = [c](const uint16_t* pixel) {
+          return int64_t{pixel[c]} * pixel[Image::kAlpha];
+        };
         const double mean =
             cover > 0 && c != Image::kAlpha ? sumOf(covered) / cover : sumOf(plain) / total;
-        result.at(x, y)[c] = static_cast<uint8_t>(std::lround(mean));
+        result.at(x, y)[c] = static_cast<uint16_t>(std::lround(mean));
       }
     }
   }
@@ -99,7 +101,7 @@ Image letterboxed(const Image& image, int64_t height, int64_t width) {
     return std::max<int64_t>(1, std::llround(static_cast<double>(size) * factor));
   };
   const Image inner = resized(image, scaled(image.height), scaled(image.width));
-  Image result(height, width, image.channels);
+  Image result(height, width, image.channels, image.white);
   for (int64_t y = 0; y < inner.height; ++y) {
     std::copy_n(inner.at(y, 0), inner.width * inner.channels,
                 result.at(y + (height - inner.height) / 2, (width - inner.width) / 2));
@@ -116,19 +118,19 @@ Image greyed(Image image) {
   return image;
 }
 
-Image withAlpha(const Image& image) {
+Image withAlpha(Image image) {
   if (image.hasAlpha()) return image;
-  Image result(image.height, image.width, Image::kRgba);
+  Image result(image.height, image.width, Image::kRgba, image.white);
   for (int64_t i = 0; i < image.height * image.width; ++i) {
-    *std::copy_n(image.at(0, i), Image::kRgb, result.at(0, i)) = 255;
+    *std::copy_n(image.at(0, i), Image::kRgb, result.at(0, i)) = image.white;
   }
   return result;
 }
 
-Image withChannels(const Image& image, int64_t channels, Colour background) {
-  if (channels == Image::kRgba) return withAlpha(image);
-  Image opaque = onBackground(image, background);
-  return channels == 1 ? greyed(std::move(opaque)) : std::move(opaque);
+Image withChannels(Image image, int64_t channels, Colour background) {
+  if (channels == Image::kRgba) return withAlpha(std::move(image));
+  image = onBackground(std::move(image), background);
+  return channels == 1 ? greyed(std::move(image)) : std::move(image);
 }
 
 template <class Number>
@@ -143,8 +145,8 @@ double storedValue(double pixel, int64_t channel, const InputSlot& slot,
       (pixel - ofChannel(fitting.mean, channel, 0)) * ofChannel(fitting.scale, channel, 1);
   if (isFloat(slot.element)) return real;
   if (fitting.mean.empty() && fitting.scale.empty()) {
-    if (slot.element == DType::kI16 && !slot.scales.empty()) return pixel * 257 - 32768;
-    return slot.element == DType::kI8 ? pixel - 128 : pixel;
+    if (slot.element == DType::kI16 && !slot.scales.empty()) return std::round(pixel * 257) - 32768;
+    return std::round(pixel) - (slot.element == DType::kI8 ? 128 : 0);
   }
   return std::round(real / ofChannel(slot.scales, channel, 1)) +
          ofChannel(slot.zeroPoints, channel, 0);
@@ -152,7 +154,7 @@ double storedValue(double pixel, int64_t channel, const InputSlot& slot,
 
 }  // namespace
 
-Constant fitImage(const Image& image, const InputSlot& slot, const ImageFitting& fitting) {
+Constant fitImage(Image image, const InputSlot& slot, const ImageFitting& fitting) {
   Layout layout = layoutOf(slot);
   if (layout.batch < 0) layout.batch = 1;
   if (layout.height < 0) layout.height = image.height;
@@ -168,7 +170,8 @@ Constant fitImage(const Image& image, const InputSlot& slot, const ImageFitting&
          layout.channels);
   }
   const Image fitted = (fitting.letterbox ? letterboxed : resized)(
-      withChannels(image, layout.channels, fitting.background), layout.height, layout.width);
+      withChannels(std::move(image), layout.channels, fitting.background), layout.height,
+      layout.width);
 
   const int64_t area = layout.height * layout.width;
   std::vector<double> values(layout.batch * layout.channels * area);
@@ -177,7 +180,8 @@ Constant fitImage(const Image& image, const InputSlot& slot, const ImageFitting&
     const int64_t position = (layout.channelsFirst ? i : i / layout.channels) % area;
     const int64_t colour =
         fitting.bgr && channel < Image::kRgb ? Image::kRgb - 1 - channel : channel;
-    values[i] = storedValue(fitted.at(0, position)[colour], channel, slot, fitting);
+    values[i] =
+        storedValue(fitted.at(0, position)[colour] * 255.0 / fitted.white, channel, slot, fitting);
   }
   return Constant::fromReals(slot.element, shapeOf(layout, slot.shape.size()), values);
 }

@@ -8,6 +8,6 @@ namespace partita {
 
 // A dynamic height or width takes the image's own, and a fixed batch gets copies. An input
 // with four channels gets the alpha; for any other the image is laid on the background.
-Constant fitImage(const Image& image, const InputSlot& slot, const ImageFitting& fitting);
+Constant fitImage(Image image, const InputSlot& slot, const ImageFitting& fitting);
 
 }  // namespace partita

@@ -1,6 +1,7 @@
 #include "compiler/driver/inputs/image.h"
 
 #include <algorithm>
+#include <cstring>
 
 #include "base/error.h"
 #include "compiler/ir/limits.h"
@@ -30,8 +31,8 @@ int orientationOf(std::string_view exif) {
 
 }  // namespace
 
-Image::Image(int64_t height, int64_t width, int channels)
-    : height(height), width(width), channels(channels) {
+Image::Image(int64_t height, int64_t width, int channels, int white)
+    : height(height), width(width), channels(channels), white(white) {
   if (height <= 0 || width <= 0 || height > INT64_MAX / channels / width) {
     fail(ErrorCode::kInvalidFile, "no image can be {} by {} pixels", width, height);
   }
@@ -47,6 +48,14 @@ std::optional<Image> decodeImage(std::string_view bytes) {
   return std::nullopt;
 }
 
+void widenRows(Image& image) {
+  std::vector<uint8_t> bytes(image.width * image.channels);
+  for (int64_t y = 0; y < image.height; ++y) {
+    std::memcpy(bytes.data(), image.at(y, 0), bytes.size());
+    std::ranges::copy(bytes, image.at(y, 0));
+  }
+}
+
 Image upright(Image image, std::string_view exif) {
   const int orientation = orientationOf(exif);
   if (orientation == 1) return image;
@@ -55,7 +64,7 @@ Image upright(Image image, std::string_view exif) {
       orientation == 3 || orientation == 4 || orientation == 6 || orientation == 7;
   const bool lastColumnFirst = orientation == 2 || orientation == 3 || orientation >= 7;
   Image turned(transposed ? image.width : image.height, transposed ? image.height : image.width,
-               image.channels);
+               image.channels, image.white);
   for (int64_t y = 0; y < image.height; ++y) {
     for (int64_t x = 0; x < image.width; ++x) {
       const int64_t row = lastRowFirst ? image.height - 1 - y : y;

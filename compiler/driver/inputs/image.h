@@ -18,16 +18,17 @@ struct Image {
   static constexpr int kAlpha = 3;
 
   // All zeros. A size past the limit is an error.
-  Image(int64_t height, int64_t width, int channels = kRgb);
+  Image(int64_t height, int64_t width, int channels = kRgb, int white = 255);
 
   bool hasAlpha() const { return channels == kRgba; }
-  uint8_t* at(int64_t y, int64_t x) { return &pixels[(y * width + x) * channels]; }
-  const uint8_t* at(int64_t y, int64_t x) const { return &pixels[(y * width + x) * channels]; }
+  uint16_t* at(int64_t y, int64_t x) { return &pixels[(y * width + x) * channels]; }
+  const uint16_t* at(int64_t y, int64_t x) const { return &pixels[(y * width + x) * channels]; }
 
   int64_t height;
   int64_t width;
   int channels;
-  std::vector<uint8_t> pixels;
+  int white;  // the largest value of a channel: 255, or 65535 for 16 bits
+  std::vector<uint16_t> pixels;
 };
 
 // For messages.
@@ -41,6 +42,8 @@ Image decodePng(std::string_view bytes);
 Image decodeJpeg(std::string_view bytes);
 Image decodeWebp(std::string_view bytes);
 Image decodeBmp(std::string_view bytes);
+// For a library that has written one byte for each channel at the start of each row.
+void widenRows(Image& image);
 
 // What a JPEG file has before the TIFF header of its EXIF data.
 inline constexpr std::string_view kExifPrefix("Exif\0\0", 6);

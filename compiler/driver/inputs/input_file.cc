@@ -78,8 +78,8 @@ Constant InputReader::read(const std::string& path, const InputSlot* slot) const
         if (warn) warn(fmt::format("{}: its {}", path, text));
       });
     }
-    if (const std::optional<Image> image = decodeImage(bytes)) {
-      if (slot != nullptr) return fitImage(*image, *slot, fitting);
+    if (std::optional<Image> image = decodeImage(bytes)) {
+      if (slot != nullptr) return fitImage(std::move(*image), *slot, fitting);
       fail(ErrorCode::kInvalidArgument,
            "an image cannot be fitted to an input of unknown shape; give --shape, or a .npy file");
     }

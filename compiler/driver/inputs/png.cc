@@ -37,17 +37,21 @@ Image decodePng(std::string_view bytes) {
   png_read_info(png, info);
   // This also turns a tRNS chunk into alpha.
   png_set_expand(png);
-  png_set_scale_16(png);
+  png_set_swap(png);
   png_set_gray_to_rgb(png);
   png_set_interlace_handling(png);
   png_read_update_info(png, info);
 
+  const bool isDeep = png_get_bit_depth(png, info) == 16;
   Image image(png_get_image_height(png, info), png_get_image_width(png, info),
-              png_get_channels(png, info));
+              png_get_channels(png, info), isDeep ? 65535 : 255);
   std::vector<png_bytep> rows;
-  for (int64_t y = 0; y < image.height; ++y) rows.push_back(image.at(y, 0));
+  for (int64_t y = 0; y < image.height; ++y) {
+    rows.push_back(reinterpret_cast<png_bytep>(image.at(y, 0)));
+  }
   png_read_image(png, rows.data());
   png_read_end(png, info);
+  if (!isDeep) widenRows(image);
 
   png_uint_32 size = 0;
   png_bytep exif = nullptr;

@@ -38,10 +38,11 @@ Image decodeWebp(std::string_view bytes) {
   Image image(features.height, features.width,
               features.has_alpha != 0 ? Image::kRgba : Image::kRgb);
   const auto decode = image.hasAlpha() ? WebPDecodeRGBAInto : WebPDecodeRGBInto;
-  if (decode(file.bytes, file.size, image.pixels.data(), image.pixels.size(),
-             features.width * image.channels) == nullptr) {
+  const int rowBytes = features.width * image.channels * sizeof(uint16_t);
+  auto* rows = reinterpret_cast<uint8_t*>(image.pixels.data());
+  if (decode(file.bytes, file.size, rows, image.height * rowBytes, rowBytes) == nullptr)
     failAsDamaged();
-  }
+  widenRows(image);
   return upright(std::move(image), exifOf(file));
 }
 

@@ -199,9 +199,12 @@ def test_an_animated_webp_is_refused(tmp_path):
     assert "is an animation" in error_of("run", DIGITS, "--input", tmp_path / "a.webp")
 
 
-def test_a_16_bit_image_is_scaled_to_255(tmp_path, seen):
-    Image.fromarray(PIXELS[..., 0].astype("u2") * 257).save(tmp_path / "deep.png")
-    np.testing.assert_array_equal(seen(tmp_path / "deep.png", [1, 10, 13])[0], PIXELS[..., 0])
+def test_a_16_bit_image_is_scaled_to_255_and_loses_no_level(tmp_path, seen):
+    path, levels = tmp_path / "deep.png", np.arange(130, dtype="u2").reshape(10, 13) ** 2 * 3
+    Image.fromarray(levels).save(path)
+    np.testing.assert_allclose(seen(path, [1, 10, 13])[0], levels / 257, rtol=1e-6)
+    np.testing.assert_array_equal(seen(path, [10, 13], "--scale=257", dtype="u2"), levels)
+    np.testing.assert_array_equal(seen(path, [10, 13], dtype="u1"), np.round(levels / 257))
 
 
 @pytest.mark.parametrize(

@@ -82,8 +82,8 @@ Image readImage(const fs::path& path, Colour background) {
   }
 }
 
-Constant stretched(const Image& image, const Ints& shape) {
-  return fitImage(image, {"image", DType::kU8, shape}, {});
+Constant stretched(Image image, const Ints& shape) {
+  return fitImage(std::move(image), {"image", DType::kU8, shape}, {});
 }
 
 }  // namespace partita::cli

@@ -21,6 +21,6 @@ void requireEachFolder(const std::filesystem::path& root,
 // The result has no alpha.
 Image readImage(const std::filesystem::path& path, Colour background);
 // uint8, stretched to the shape as `partita run` does it.
-Constant stretched(const Image& image, const Ints& shape);
+Constant stretched(Image image, const Ints& shape);
 
 }  // namespace partita::cli

@@ -25,7 +25,7 @@ struct Scene {
 
 Scene sceneOf(Coco::Image image, std::array<int64_t, 2> size, Colour background,
               const Classes& classes) {
-  const Image picture = readImage(image.file, background);
+  Image picture = readImage(image.file, background);
   const auto rows = static_cast<double>(picture.height);
   const auto columns = static_cast<double>(picture.width);
   if (image.height <= 0 || image.width <= 0) {
@@ -37,7 +37,7 @@ Scene sceneOf(Coco::Image image, std::array<int64_t, 2> size, Colour background,
          "without its EXIF rotation, remove that",
          image.file.string(), columns, rows, image.width, image.height);
   }
-  Scene scene{stretched(picture, {size[0], size[1], 3})};
+  Scene scene{stretched(std::move(picture), {size[0], size[1], 3})};
   const auto shareOf = [](double pixels, double whole) {
     return static_cast<float>(std::clamp(pixels / whole, 0.0, 1.0));
   };
