@@ -20,7 +20,8 @@ namespace partita {
   X(kScan, "scan") X(kSort, "sort") X(kNonMaxSuppression, "non_max_suppression") \
   X(kMatmul, "matmul") X(kConv, "conv") X(kPool, "pool") X(kSoftmax, "softmax") X(kNorm, "norm") \
   X(kAttention, "attention") \
-  X(kBindDim, "bind_dim") X(kGuard, "guard") X(kIf, "if") X(kLoop, "loop") X(kYield, "yield")
+  X(kBindDim, "bind_dim") X(kGuard, "guard") X(kIf, "if") X(kLoop, "loop") X(kYield, "yield") \
+  X(kCheck, "check")
 
 #define PARTITA_UNARY_FUNCTIONS(X) \
   X(kNeg, "neg") X(kAbs, "abs") X(kSign, "sign") X(kNot, "not") \
@@ -72,7 +73,7 @@ PARTITA_DECLARE_ENUM(Rounding, PARTITA_ROUNDINGS)
 // Made from nothing, so each backend makes its own and none is ever transferred.
 inline bool isGenerated(Primitive p) { return p <= Primitive::kDims; }
 inline bool isElementwise(Primitive p) {
-  return p >= Primitive::kUnary && p <= Primitive::kDequantize;
+  return (p >= Primitive::kUnary && p <= Primitive::kDequantize) || p == Primitive::kCheck;
 }
 inline bool isMovement(Primitive p) { return p >= Primitive::kReshape && p <= Primitive::kConcat; }
 // Carried out by the runtime itself, never by a backend.

@@ -25,6 +25,7 @@ Executor::Executor(const Model& model, const PartitaThreads& threads,
       sizes_(plan_),
       bindings_(plan_, sizes_, kept_),
       queues_(plan_, bindings_, threads),
+      checks_(plan_, bindings_, queues_),
       ports_(model, kept_, std::move(outputPlace), sizes_, bindings_, queues_),
       batchLengths_(plan_.steps.size() + 1),
       arrivals_(plan_.buffers.size()) {
@@ -64,6 +65,7 @@ bool Executor::advance(int64_t kernels, const std::atomic<bool>& cancelled) {
       } else if (batch > 0) {
         const auto count = static_cast<int32_t>(std::min<int64_t>(batch, kernels));
         queues_.runKernels(next_, count);
+        checks_.afterKernels(next_, count);
         next_ += count;
         kernels -= count;
       } else {
@@ -90,12 +92,13 @@ void Executor::abandon() noexcept {
 void Executor::begin() {
   if (observers_.onRun != nullptr || observers_.onStep != nullptr) began_ = Clock::now();
   ports_.beginRun();
+  checks_.beginRun();
   next_ = furthest_ = 0;
   isUnderWay_ = true;
 }
 
 void Executor::end() {
-  queues_.finish();
+  checks_.finishRun();
   ports_.endRun();
   isUnderWay_ = false;
   ++finishedRuns_;
@@ -113,7 +116,10 @@ bool Executor::perform(const format::Step& step) {
     case Action::kDeliver: return ports_.deliver(step);
     case Action::kCopy: copy(step, 0); return true;
     case Action::kStack: copy(step, scalarIn<int64_t>(step, 2) * scalars[0]); return true;
-    case Action::kWait: queues_.wait(arrivals_[plan_.bufferOf(step, 0)]); break;
+    case Action::kWait:
+      queues_.wait(arrivals_[plan_.bufferOf(step, 0)]);
+      checks_.afterWaitFor(plan_.bufferOf(step, 0));
+      break;
     case Action::kFill: writeNumbers(element, scalars, &scalarIn<std::byte>(step, 0)); break;
     case Action::kIota:
       writeIota(element, scalars[0], scalars[1], scalars[2], &scalarIn<std::byte>(step, 0));
@@ -158,11 +164,14 @@ void Executor::performObserved() {
                     isKernel ? report.backend : "the runtime", fmt::join(nodes, ", ")));
   }
   if (observers_.onStep == nullptr) {
-    if (isKernel) queues_.runKernels(index, 1);
+    if (!isKernel) return;
+    queues_.runKernels(index, 1);
+    checks_.afterKernels(index, 1);
     return;
   }
   if (isKernel) {
     report.duration_ns = queues_.timeKernel(index);
+    checks_.afterKernels(index, 1);
   } else {
     queues_.finish();
     report.duration_ns = std::chrono::nanoseconds(Clock::now() - start).count();
@@ -192,7 +201,9 @@ void Executor::copy(const format::Step& step, int64_t offset) {
   Location to = bindings_.locationOf(target);
   to.offset += offset;
   queues_.copy(from, to, bytes);
-  if (from.isOnDevice && !to.isOnDevice) arrivals_[target] = queues_.flush();
+  if (!from.isOnDevice || to.isOnDevice) return;
+  checks_.downloadWith(target);
+  arrivals_[target] = queues_.flush();
 }
 
 void Executor::bind(const format::Step& step) {

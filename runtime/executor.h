@@ -7,6 +7,7 @@
 #include <span>
 #include <vector>
 
+#include "runtime/checks.h"
 #include "runtime/model.h"
 #include "runtime/ports.h"
 
@@ -59,6 +60,7 @@ class Executor {
   Bindings bindings_;
 
   Queues queues_;
+  Checks checks_;
   Ports ports_;
   // For a kernel, how many from it on can be one call of its plug-in.
   std::vector<int32_t> batchLengths_;

@@ -53,6 +53,7 @@ class PlanCheck {
     }
     if (!hasSoundSizes(*plan_.outputs(), *table_.outputs())) return "output size";
     if (!hasSoundLists() || !hasSoundSteps()) return "step";
+    if (!hasSoundChecks()) return "check";
     return nullptr;
   }
 
@@ -141,6 +142,19 @@ class PlanCheck {
     return std::ranges::all_of(spanOf(plan_.arguments()), isSound) &&
            areAllIn(plan_.scalars(), plan_.expressions()) &&
            areAllIn(plan_.nodes(), plan_.texts()) && areAllIn(plan_.needs(), plan_.steps());
+  }
+
+  bool hasSoundChecks() const {
+    if (plan_.failure_records() == nullptr) return true;
+    const auto isSound = [&](const format::Check& check) {
+      return isIn(check.node(), plan_.texts()) && isIn(check.message(), plan_.texts());
+    };
+    const auto isHeld = [&](int32_t buffer) {
+      return isIn(buffer, plan_.buffers()) &&
+             plan_.buffers()->Get(buffer)->storage() == format::Storage::kHeld;
+    };
+    return plan_.checks() != nullptr && std::ranges::all_of(spanOf(plan_.checks()), isSound) &&
+           std::ranges::all_of(spanOf(plan_.failure_records()), isHeld);
   }
 
   // The steps divide the arguments among them, and deliver every output.

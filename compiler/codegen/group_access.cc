@@ -1,6 +1,7 @@
 // Reading and writing through the fused operations.
 #include "compiler/codegen/group_access.h"
 
+#include "compiler/codegen/checks.h"
 #include "compiler/codegen/element_types.h"
 #include "compiler/codegen/elementwise.h"
 
@@ -65,7 +66,9 @@ Expr GroupAccess::compute(Op op, const Position& position) {
   for (const Value operand : op.operands()) {
     operands.push_back(evaluate(operand, broadcastFrom(position, operand.shape())));
   }
-  return lowerElementwise(op, operands);
+  if (op.primitive() != Primitive::kCheck) return lowerElementwise(op, operands);
+  emitCheck(builder_, op, operands[0]);
+  return operands[0];
 }
 
 // A tap in the padding loads the nearest element and drops it, so that no branch parts the loads.

@@ -6,10 +6,12 @@ namespace {
 struct SameSource {
   using Weight = KernelArguments::Weight;
   using Scratch = KernelArguments::Scratch;
+  using FailureRecord = KernelArguments::FailureRecord;
   bool operator()(const Value& a, const Value& b) const { return a == b; }
   bool operator()(const BufferId& a, const BufferId& b) const { return a == b; }
   bool operator()(const Weight& a, const Weight& b) const { return a.key == b.key; }
   bool operator()(const Scratch& a, const Scratch& b) const { return a.name == b.name; }
+  bool operator()(const FailureRecord& /*a*/, const FailureRecord& /*b*/) const { return true; }
   bool operator()(const auto& /*a*/, const auto& /*b*/) const { return false; }
 };
 
@@ -22,6 +24,9 @@ struct Resolve {
   }
   BufferId operator()(const KernelArguments::Scratch& scratch) const {
     return sink.scratch(scratch.bytes);
+  }
+  BufferId operator()(KernelArguments::FailureRecord /*record*/) const {
+    return sink.failureRecord();
   }
 };
 
@@ -55,8 +60,20 @@ int KernelArguments::scalar(const Dim& value) {
   return static_cast<int>(index);
 }
 
+int KernelArguments::failureRecord() { return add({FailureRecord(), true}); }
+
+int KernelArguments::numberOf(Op check) {
+  for (const auto& [index, known] : checks_) {
+    if (known == check) return index;
+  }
+  // No size has this value, so scalar() cannot hand the place out before fill() sets it.
+  scalars_.emplace_back(Bounds::kLowest);
+  return checks_.emplace(scalars_.size() - 1, check).first->first;
+}
+
 void KernelArguments::fill(Step& step, StepSink& sink) const {
   step.scalars = scalars_;
+  for (const auto& [index, check] : checks_) step.scalars[index] = sink.numberOf(check);
   for (const Buffer& buffer : buffers_) {
     step.buffers.push_back({std::visit(Resolve{sink}, buffer.source), buffer.written});
   }

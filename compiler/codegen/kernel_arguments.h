@@ -2,6 +2,7 @@
 // functions may share them. Nothing reaches a StepSink before fill(), so a trial leaves no trace.
 #pragma once
 
+#include <map>
 #include <string>
 #include <variant>
 #include <vector>
@@ -20,8 +21,9 @@ class KernelArguments {
     std::string name;
     Dim bytes;
   };
+  struct FailureRecord {};
   struct Buffer {
-    std::variant<Value, Weight, Scratch, BufferId> source;
+    std::variant<Value, Weight, Scratch, BufferId, FailureRecord> source;
     bool written = false;
   };
 
@@ -32,6 +34,9 @@ class KernelArguments {
   // Memory of this step alone, shared by its threads.
   int scratch(const std::string& name, const Dim& bytes);
   int scalar(const Dim& value);
+  // A buffer and a scalar, as StepSink has them.
+  int failureRecord();
+  int numberOf(Op check);
 
   const std::vector<Buffer>& buffers() const { return buffers_; }
   const std::vector<Dim>& scalars() const { return scalars_; }
@@ -43,6 +48,7 @@ class KernelArguments {
 
   std::vector<Buffer> buffers_;
   std::vector<Dim> scalars_;
+  std::map<int, Op> checks_;  // by the scalar that gives their number
 };
 
 }  // namespace partita

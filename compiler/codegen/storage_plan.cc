@@ -30,6 +30,22 @@ bool isPlainArithmetic(Op op) {
   return op.is(Binary::kAdd) || op.is(Binary::kSub) || op.is(Binary::kMul);
 }
 
+bool isCheck(Op op) { return op.primitive() == Primitive::kCheck; }
+
+// Whether computing all of the operation's result reads every element of that operand.
+bool readsAllOf(Op op, Value operand) {
+  switch (op.primitive()) {
+    case Primitive::kGather:
+    case Primitive::kScatter: return op.operand(1) == operand;
+    case Primitive::kSlice:
+    case Primitive::kConv:
+    case Primitive::kPool:
+    case Primitive::kAttention:
+    case Primitive::kNonMaxSuppression: return false;
+    default: return true;
+  }
+}
+
 double typicalCount(Value value) {
   double count = 1;
   for (const Dim& size : value.shape()) count *= static_cast<double>(size.typical());
@@ -65,6 +81,7 @@ class StoragePlanner : StoragePlan {
       if (writtenInParts.contains(op) && isBetterChosenFrom(op)) writtenInParts.erase(op);
       if (writtenInParts.contains(op)) stored.insert(op.result());
     }
+    storeChecksThatAreReadInPart();
     storeWhatWouldBeRepeated();
     storeWhatIsTooLong();
     if (policy_.savesLaunches) storeWhatReadsTooManyBuffers();
@@ -144,7 +161,7 @@ class StoragePlanner : StoragePlan {
   }
 
   bool canFollow(Op op, const std::unordered_map<Value, size_t>& unread) {
-    if (rootOf.contains(op)) return false;
+    if (rootOf.contains(op) || isCheck(op)) return false;
     // All that an epilogue holds must be at one position, so a view may leave nothing behind.
     if (isView(op) && (unread.size() > 1 || unread.begin()->second > 1)) return false;
     if (op.primitive() == Primitive::kReshape) return true;
@@ -236,6 +253,23 @@ class StoragePlanner : StoragePlan {
     }
   }
 
+  // An inlined check sees only the elements that are read, and it must see them all.
+  void storeChecksThatAreReadInPart() {
+    std::unordered_set<Op> partlyComputed;
+    for (auto op = ops_.rbegin(); op != ops_.rend(); ++op) {
+      const Value value = op->result();
+      const auto readsAll = [&](Op user) {
+        return !partlyComputed.contains(user) && readsAllOf(user, value);
+      };
+      if (!isInlined(value) || std::ranges::any_of(users[value], readsAll)) continue;
+      if (isCheck(*op)) {
+        stored.insert(value);
+      } else {
+        partlyComputed.insert(*op);
+      }
+    }
+  }
+
   // How often an inlined value is computed, and by whom.
   struct Reading {
     Op kernel;
@@ -260,7 +294,8 @@ class StoragePlanner : StoragePlan {
     return reading;
   }
 
-  static bool isCheap(Op op) {
+  bool isCheap(Op op) const {
+    if (isCheck(op)) return policy_.savesLaunches;
     const bool narrows = bitsOf(op.result().element()) < bitsOf(op.operand(0).element());
     return isView(op) || op.primitive() == Primitive::kPad || (isDecoding(op) && !narrows);
   }
@@ -270,7 +305,8 @@ class StoragePlanner : StoragePlan {
     constexpr int kMostOperations = 6;
     std::unordered_map<Value, int> plain;
     for (const Op op : ops_) {
-      const bool isPlain = isPlainArithmetic(op) || op.primitive() == Primitive::kCast;
+      const bool isPlain =
+          isPlainArithmetic(op) || op.primitive() == Primitive::kCast || isCheck(op);
       if (!isInlined(op.result()) || !isSmall(op.result()) || !(isPlain || isView(op))) continue;
       int count = isPlain ? 1 : 0;
       for (const Value operand : op.operands()) {

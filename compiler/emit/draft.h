@@ -77,6 +77,8 @@ struct DraftPlan {
   ExpressionTable expressions;
   std::vector<Shape> inputShapes, outputShapes;
   int64_t deviceArenaBytes = 0;
+  std::vector<Op> checks;
+  std::vector<BufferId> failureRecords;
 };
 
 }  // namespace partita::emit

@@ -39,7 +39,9 @@ void addNeeds(DraftPlan& plan) {
     if (step.action == Action::kBind)
       step.needs.push_back(std::exchange(lastBinders[step.target], i));
     for (const auto& [buffer, written] : step.arguments) {
-      if (written) step.needs.push_back(std::exchange(lastWriters[indexOf(buffer)], i));
+      // Steps that share only a failure record do not need each other.
+      if (!written || std::ranges::count(plan.failureRecords, buffer) > 0) continue;
+      step.needs.push_back(std::exchange(lastWriters[indexOf(buffer)], i));
     }
   }
   for (int32_t i = 0; i < std::ssize(plan.steps); ++i) {

@@ -11,10 +11,12 @@ namespace {
 
 class PartitionSink : public StepSink {
  public:
-  PartitionSink(const ScheduledPartition& scheduled, int32_t module, Residence& residence)
+  PartitionSink(const ScheduledPartition& scheduled, int32_t module, DraftPlan& plan,
+                Residence& residence)
       : scheduled_(scheduled),
         space_(spaceOf(*scheduled.backend)),
         module_(module),
+        plan_(plan),
         residence_(residence),
         ops_(scheduled.partition.ops.begin(), scheduled.partition.ops.end()) {}
 
@@ -43,6 +45,19 @@ class PartitionSink : public StepSink {
     return residence_.weight(space_, key, std::move(blob));
   }
 
+  BufferId failureRecord() override {
+    for (const BufferId record : plan_.failureRecords) {
+      if (plan_[record].space == space_) return record;
+    }
+    return plan_.failureRecords.emplace_back(plan_.add({0, space_, Storage::kHeld}));
+  }
+
+  int32_t numberOf(Op check) override {
+    const auto [entry, isNew] = checkNumbers_.try_emplace(check, plan_.checks.size());
+    if (isNew) plan_.checks.push_back(check);
+    return entry->second;
+  }
+
   void addStep(Step step) override {
     std::vector<NodeId> nodes;
     for (const Op op : step.ops) std::ranges::copy(op.nodes(), std::back_inserter(nodes));
@@ -63,10 +78,12 @@ class PartitionSink : public StepSink {
   const ScheduledPartition& scheduled_;
   Space space_;
   int32_t module_;
+  DraftPlan& plan_;
   Residence& residence_;
   std::unordered_set<Op> ops_;
   std::unordered_map<Value, Value> sources_;
   std::unordered_map<Value, BufferId> results_;
+  std::unordered_map<Op, int32_t> checkNumbers_;
 };
 
 void collectPartitions(const Schedule& schedule, const Backend* backend, std::vector<int>& ids) {
@@ -132,7 +149,7 @@ class PlanEmitter {
 
   void emitPartition(const ScheduledPartition& scheduled) {
     const int32_t module = moduleOf(*scheduled.backend);
-    PartitionSink sink(scheduled, module, residence_);
+    PartitionSink sink(scheduled, module, plan_, residence_);
     try {
       plan_.modules[module].compiler->compile(scheduled.partition, sink);
     } catch (const Error& error) {

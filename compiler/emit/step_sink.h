@@ -55,6 +55,9 @@ class StepSink {
   virtual BufferId scratch(const Dim& bytes) = 0;
   // A weight in the backend's own encoding. Blobs with one key are stored once in the artifact.
   virtual BufferId weight(const std::string& key, Blob blob) = 0;
+  // Where a kernel reports a failed `check`, and under which number: see base/failed_check.h.
+  virtual BufferId failureRecord() = 0;
+  virtual int32_t numberOf(Op check) = 0;
 
   virtual void addStep(Step step) = 0;
 };

@@ -34,10 +34,19 @@ class PlanWriter {
     const auto guards = convert(plan_.inputGuards);
     const auto inputs = convert(plan_.inputShapes);
     const auto outputs = convert(plan_.outputShapes);
+    std::vector<format::Check> checks;
+    for (const Op check : plan_.checks) {
+      const std::vector<NodeId> nodes = check.nodes();
+      const int32_t node = text(nodes.empty() ? "" : graph_.nodes()[nodes.front()].name);
+      checks.emplace_back(node, text(std::string(check.text("message"))));
+    }
+    std::vector<int32_t> records;
+    for (const BufferId record : plan_.failureRecords)
+      records.push_back(static_cast<int32_t>(record));
     return format::CreatePlanDirect(out_, &modules, &steps, &buffers, &expressions_.expressions(),
                                     &symbols, &expressions_.phases(), &guards, &inputs, &outputs,
                                     &arguments_, &scalars_, &nodes_, &needs_, &texts_,
-                                    plan_.deviceArenaBytes);
+                                    plan_.deviceArenaBytes, &checks, &records);
   }
 
  private:

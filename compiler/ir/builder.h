@@ -55,6 +55,22 @@ Value quantize(Value x, Value scale, Value zeroPoint, Rounding rounding = Roundi
 // or matmul over it exact. It is never folded into a large constant.
 Value dequantize(Value x, Value scale, Value zeroPoint);
 
+// ---- Checks ----
+// Each returns its operand, and only what uses the result is protected. The run may go on for a
+// while before it fails, so readers must be safe for any value, as gather and scatter are.
+
+// {low: dims, high: dims, inverted, message, bound: dims}: the run fails unless every element of
+// the integer x is from `low` to `high`, both included; if `inverted`, unless none is. The
+// message's first "{}" stands for an element that fails, and its second for `bound`. A check of
+// known elements becomes a guard, and one that cannot fail is dropped.
+Value check(Value x, const Dim& low, const Dim& high, const std::string& message, const Dim& bound);
+enum class NegativeIndices : uint8_t { kCountFromEnd, kFail };
+// For a model's indices into an axis of `size`.
+Value checkIndices(Value indices, const Dim& size,
+                   NegativeIndices negatives = NegativeIndices::kCountFromEnd);
+// Fails on an integer 0. Floats pass.
+Value checkDivisor(Value divisor);
+
 // ---- Movement ----
 
 Value reshape(Value x, const Shape& shape);
@@ -74,6 +90,7 @@ Value pad(Value x, const Shape& low, const Shape& high, PadMode mode = PadMode::
 Value concat(const Values& parts, int64_t axis);
 
 // ---- Indexed ----
+// Any index is safe here. Those that come from the model go through checkIndices() first.
 
 // {axis}: ONNX Gather. A negative index counts from the end; one still outside is clamped.
 Value gather(Value x, Value indices, int64_t axis);

@@ -75,6 +75,8 @@ def BitcastOp : Computation<"bitcast", (ins Tensor:$x)>;
 def QuantizeOp : Computation<"quantize",
     (ins Tensor:$x, Tensor:$scale, Tensor:$zeroPoint, Choice<"Rounding">:$rounding, Flag:$saturate)>;
 def DequantizeOp : Computation<"dequantize", (ins Tensor:$x, Tensor:$scale, Tensor:$zeroPoint)>;
+def CheckOp : Computation<"check",
+    (ins Tensor:$x, Dims:$low, Dims:$high, Flag:$inverted, StrAttr:$message, Dims:$bound)>;
 
 def ReshapeOp : Computation<"reshape", (ins Tensor:$x)>;
 def TransposeOp : Computation<"transpose", (ins Tensor:$x, Ints:$permutation)>;

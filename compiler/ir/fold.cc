@@ -150,6 +150,8 @@ bool hasStaticShapes(Op op) {
 Values fold(Op op) {
   const Primitive primitive = op.primitive();
   if (primitive == Primitive::kConstant || isStructural(primitive)) return {};
+  // A check that fails is left for the run, which may never reach it.
+  if (primitive == Primitive::kCheck) return alwaysPasses(op) ? op.operands() : Values();
   if (returnsItsOperand(op)) return {op.operand(0)};
   if (primitive == Primitive::kSelect && op.operand(0).asConstant() != nullptr) {
     const std::optional<double> condition = op.operand(0).asConstant()->splatValue();

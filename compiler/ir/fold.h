@@ -16,6 +16,9 @@ Values fold(Op op);
 // The result's elements, if the operation is arithmetic or movement on dimensions.
 std::optional<std::vector<Dim>> foldDims(Op op);
 
+// Whether a `check` is known to pass, whatever the inputs.
+bool alwaysPasses(Op check);
+
 // Whether no type or attribute of the operation mentions a symbol.
 bool hasStaticShapes(Op op);
 

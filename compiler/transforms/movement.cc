@@ -170,6 +170,8 @@ std::optional<int64_t> shortenedAxis(Op op) {
 
 // How many leading operands the operation reads position by position along the axis.
 int operandsAlong(Op op, int64_t axis) {
+  // The elements outside the slice have to be checked too.
+  if (op.primitive() == Primitive::kCheck) return 0;
   if (isElementwise(op.primitive())) return op.operandCount();
   if (op.primitive() == Primitive::kNorm)
     return std::ranges::count(op.integers("axes"), axis) == 0 ? 1 : 0;

@@ -74,6 +74,11 @@ OperationWriter::Written OperationWriter::add(Op op) {
   for (const auto& [name, value] : op.attributes()) {
     attributes.push_back(writeAttribute(out, name, value, written.scalars));
   }
+  if (op.primitive() == Primitive::kCheck) {
+    const std::vector<NodeId> nodes = op.nodes();
+    const std::string node = nodes.empty() ? "" : op.graph().nodes()[nodes.front()].name;
+    attributes.push_back(writeAttribute(out, "node", node, written.scalars));
+  }
   state_->operations.push_back(view::CreateOperation(
       out, static_cast<uint8_t>(op.primitive()), operands, results, out.CreateVector(attributes)));
   return written;

@@ -1,5 +1,6 @@
 """Artifacts from every released version still load, run and report."""
 
+import re
 import subprocess
 from pathlib import Path
 
@@ -42,7 +43,8 @@ def test_a_frozen_artifact_still_has_its_report(path):
 
 def test_a_later_format_is_refused_with_both_versions():
     artifact = bytearray((FROZEN / partita.__version__ / "cpu_ref.partita").read_bytes())
-    version = artifact[8]
-    artifact[8] += 1
+    banner = subprocess.check_output([PARTITA, "--version"], text=True)
+    version = int(re.search(r"artifact format (\d+)", banner)[1])
+    artifact[8] = version + 1
     with pytest.raises(partita.UnsupportedError, match=f"version {version + 1}.*version {version}"):
         partita.load(bytes(artifact))

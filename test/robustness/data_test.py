@@ -2,14 +2,12 @@
 
 import itertools
 import math
-import os
 
 import numpy as np
 import partita
 import pytest
-from onnx_cases import parse
+from one_backend import BACKENDS, assert_equal, model_for, private_cache, worker_for  # noqa: F401
 
-BACKENDS = ["CpuRef", "CpuAcc", "GpuAcc"]
 INTEGERS = ["int8", "uint8", "int16", "int32", "uint32", "int64", "uint64"]
 LOW, HIGH = -(2**63), 2**63 - 1
 # Into an axis of 5. Some of them would be inside it if they were cut to 32 bits.
@@ -23,94 +21,24 @@ pytestmark = [
 ]
 
 
-@pytest.fixture(autouse=True)
-def private_cache(tmp_path_factory, monkeypatch):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.getbasetemp()))
-    monkeypatch.delenv("PARTITA_PLUGIN_PATH", raising=False)
-
-
-def model_for(backend, graph, **weights):
-    device = os.environ.get("PARTITA_TEST_DEVICE", "0:0")
-    options = {"opencl_device": device} if backend == "GpuAcc" else {}
-    model = parse(graph, **weights)
-    return partita.compile(model, backends=backend, strict=True, cpu="native", **options)
-
-
-def worker_for(backend, graph, **weights):
-    return model_for(backend, graph, **weights).worker()
-
-
-def assert_equal(outputs, expected):
-    assert outputs.keys() == expected.keys()
-    for name, wanted in expected.items():
-        np.testing.assert_array_equal(outputs[name], wanted, err_msg=name, strict=True)
-
-
 def from_start(index, size=5):
     return index + size if index < 0 else index
 
 
-def clamped(indices, size=5):
-    return [min(max(from_start(int(index), size), 0), size - 1) for index in indices]
-
-
-def indices_of(dtype):
-    limits = np.iinfo(dtype)
-    return np.array([min(max(index, limits.min), limits.max) for index in INDICES], dtype)
-
-
-@pytest.mark.parametrize("dtype", ["int32", "int64"])
-def test_a_gather_clamps_an_index_outside_its_axis(backend, dtype):
-    graph = f"""(float[5, 5] x, {dtype}[33] i, {dtype}[5, 33] each, int64[33, 2] pairs)
-        => (float[] rows, float[] columns, float[] elements, float[] tuples, float[] product) {{
-      rows = Gather<axis = 0>(x, i)
-      columns = Gather<axis = 1>(x, i)
-      elements = GatherElements<axis = 1>(x, each)
-      tuples = GatherND(x, pairs)
-      embedded = Gather<axis = 0>(table, i)
-      product = MatMul(embedded, x)
-    }}"""
-    x, i = np.arange(25, dtype="f4").reshape(5, 5), indices_of(dtype)
-    pairs = np.stack([i, i[::-1]], 1).astype("i8")
-    outputs = worker_for(backend, graph, table=x).run(
-        {"x": x, "i": i, "each": np.tile(i, (5, 1)), "pairs": pairs}
-    )
-    at = clamped(i)
-    expected = {"rows": x[at], "columns": x[:, at], "elements": x[:, at], "tuples": x[at, at[::-1]]}
-    assert_equal(outputs, expected | {"product": x[at] @ x})
-
-
-def test_a_gather_from_an_empty_axis_is_an_error(backend):
-    graph = "(float[n, 3] x, int64[33] i) => (float[] y) { y = Gather(x, i) }"
-    worker, i = worker_for(backend, graph), indices_of("int64")
-    assert worker.run({"x": np.ones((5, 3), "f4"), "i": i})["y"].all()
-    with pytest.raises(partita.InvalidArgumentError, match="node 'y': .* an empty axis"):
-        worker.run({"x": np.ones((0, 3), "f4"), "i": i})
-
-
-def test_a_scatter_skips_an_index_outside_its_axis_and_one_hot_marks_nothing(backend):
-    graph = """(float[5] x, int64[33] i, int64[33, 1] tuples, float[33] new)
-        => (float[] replaced, float[] added, float[] hot, float[] looked_up)
+def test_one_hot_marks_nothing_for_an_index_outside_its_axis(backend):
+    graph = """(int64[33] i) => (float[] hot, float[] looked_up)
         <int64 depth = {5}, float[2] marks = {0, 1}> {
-      replaced = ScatterND(x, tuples, new)
-      added = ScatterElements<reduction = "add">(x, i, new)
       hot = OneHot(i, depth, marks)
       rows = OneHot(i, depth, marks)
       looked_up = MatMul(rows, table)
     }"""
-    x, i, new = np.full(5, 1000, "f4"), indices_of("int64"), np.arange(33, dtype="f4")
-    replaced, added, hot = x.copy(), x.copy(), np.zeros((33, 5), "f4")
+    hot = np.zeros((33, 5), "f4")
     for position, index in enumerate(map(from_start, INDICES)):
         if 0 <= index < 5:
-            replaced[index] = new[position]
-            added[index] += new[position]
             hot[position, index] = 1
     table = np.arange(1, 21, dtype="f4").reshape(5, 4)
-    outputs = worker_for(backend, graph, table=table).run(
-        {"x": x, "i": i, "tuples": i[:, None].copy(), "new": new}
-    )
-    expected = {"replaced": replaced, "added": added, "hot": hot, "looked_up": hot @ table}
-    assert_equal(outputs, expected)
+    outputs = worker_for(backend, graph, table=table).run({"i": np.int64(INDICES)})
+    assert_equal(outputs, {"hot": hot, "looked_up": hot @ table})
 
 
 def test_a_sample_far_outside_an_image_is_its_padding(backend):
@@ -127,7 +55,7 @@ def test_a_sample_far_outside_an_image_is_its_padding(backend):
 
 
 def quotient(a, b):
-    return 0 if b == 0 else abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1)
+    return abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1)
 
 
 def power(a, b):
@@ -137,8 +65,8 @@ def power(a, b):
 # On Python's integers, which do not overflow. The results then wrap.
 ARITHMETIC = {
     "Div": quotient,
-    "Mod<fmod = 1>": lambda a, b: 0 if b == 0 else a - b * quotient(a, b),
-    "Mod": lambda a, b: 0 if b == 0 else a % b,
+    "Mod<fmod = 1>": lambda a, b: a - b * quotient(a, b),
+    "Mod": lambda a, b: a % b,
     "Add": lambda a, b: a + b,
     "Mul": lambda a, b: a * b,
     "Pow": power,
@@ -152,7 +80,7 @@ def wrapped(numbers, dtype):
 
 
 @pytest.mark.parametrize("constants", ["", "b", "ab"])
-def test_integer_arithmetic_has_a_value_for_all_operands(backend, constants):
+def test_integer_arithmetic_has_a_value_for_all_operands_but_a_zero_divisor(backend, constants):
     """Also where the compiler sees one operand or both, and simplifies or folds."""
     lines, arrays, expected = [], {}, {}
     for dtype in INTEGERS if constants != "b" else ["int32", "int64"]:
@@ -162,9 +90,12 @@ def test_integer_arithmetic_has_a_value_for_all_operands(backend, constants):
         pairs = list(itertools.product(left, right))
         for name, numbers in zip("ab", zip(*pairs, strict=True), strict=True):
             arrays[f"{name}_{dtype}"] = np.array(numbers, dtype)
+        arrays[f"b_not_0_{dtype}"] = np.array([b or 1 for _, b in pairs], dtype)
         for number, (operator, rule) in enumerate(ARITHMETIC.items()):
-            lines.append(f"y{number}_{dtype} = {operator}(a_{dtype}, b_{dtype})")
-            expected.setdefault(dtype, []).append(wrapped(itertools.starmap(rule, pairs), dtype))
+            second = f"b_not_0_{dtype}" if operator.startswith(("Div", "Mod")) else f"b_{dtype}"
+            lines.append(f"y{number}_{dtype} = {operator}(a_{dtype}, {second})")
+            results = map(rule, arrays[f"a_{dtype}"].tolist(), arrays[second].tolist())
+            expected.setdefault(dtype, []).append(wrapped(results, dtype))
         parts = ", ".join(f"y{number}_{dtype}" for number in range(len(ARITHMETIC)))
         lines.append(f"all_{dtype} = Concat<axis = 0>({parts})")
     weights = {name: array for name, array in arrays.items() if name[0] in constants}

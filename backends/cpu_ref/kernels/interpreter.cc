@@ -3,6 +3,7 @@
 #include "backends/cpu_ref/kernels/elements.h"
 #include "backends/cpu_ref/kernels/kernels.h"
 #include "base/error.h"
+#include "base/failed_check.h"
 #include "schemas/operations_generated.h"
 
 namespace partita::cpu_ref {
@@ -41,9 +42,12 @@ class Call {
   int64_t integer(std::string_view name) const { return integers(name).at(0); }
   bool flag(std::string_view name) const { return integer(name) != 0; }
   double real(std::string_view name) const { return attribute(name).real().value(); }
+  std::string_view text(std::string_view name) const {
+    return flatbuffers::GetStringView(attribute(name).text());
+  }
   template <class Enum>
   Enum choice(std::string_view name) const {
-    return enumNamed<Enum>(flatbuffers::GetStringView(attribute(name).text())).value();
+    return enumNamed<Enum>(text(name)).value();
   }
 
   int64_t axis() const { return integer("axis"); }
@@ -80,6 +84,16 @@ class Call {
   std::vector<Tensor> in_, out_;
 };
 
+void check(const Call& c) {
+  const int64_t low = c.integer("low"), high = c.integer("high");
+  const bool isInverted = c.flag("inverted");
+  for (const int64_t element : load<int64_t>(c.in(0))) {
+    if ((element >= low && element <= high) != isInverted) continue;
+    failCheck(c.text("node"), std::string(c.text("message")), element, c.integer("bound"));
+  }
+  reshape(c.in(0), c.out());
+}
+
 void dispatch(const Call& c) {
   using enum Primitive;
   switch (c.primitive()) {
@@ -96,6 +110,7 @@ void dispatch(const Call& c) {
       return quantize(c.in(0), c.in(1), c.in(2), c.choice<Rounding>("rounding"), c.flag("saturate"),
                       c.out());
     case kDequantize: return dequantize(c.in(0), c.in(1), c.in(2), c.out());
+    case kCheck: return check(c);
 
     case kReshape: return reshape(c.in(0), c.out());
     case kTranspose: return transpose(c.in(0), c.integers("permutation"), c.out());

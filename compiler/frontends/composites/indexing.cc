@@ -31,43 +31,45 @@ Value asRows(Value x, int64_t count) {
 // Turns coordinates, one axis after another, into a row-major position.
 class FlatPosition {
  public:
-  explicit FlatPosition(Graph& graph) : graph_(graph) {}
+  FlatPosition(Graph& graph, IndexCheck checked) : graph_(graph), checked_(checked) {}
 
   void append(Value coordinate, const Dim& size) {
     position_ = position_ ? position_ * dimValue(graph_, size) + coordinate : coordinate;
   }
-  // For coordinates that come from the model: they are clamped, and remembered if outside.
-  void appendUnchecked(Value index, const Dim& size) {
-    const Value length = dimValue(graph_, size);
-    const Value wrapped = where(index < 0, index + length, index);
+  // For coordinates that may be outside. Unchecked ones are clamped, and remembered if they were.
+  void appendIndex(Value index, const Dim& size) {
+    index = asPositions(checked_ ? checkIndices(index, size, *checked_) : index);
+    const Value wrapped = where(index < 0, index + dimValue(graph_, size), index);
+    if (checked_) return append(wrapped, size);
     const Value clamped = clamp(wrapped, 0, dimValue(graph_, size - 1));
     const Value outside = notEqual(wrapped, clamped);
     outside_ = outside_ ? outside_ | outside : outside;
     append(clamped, size);
   }
 
-  Value clamped() const { return position_; }
+  Value value() const { return position_; }
   // `rows` where any coordinate was outside, so that a scatter skips it.
   Value orSkipped(const Dim& rows) const {
-    return where(outside_, dimValue(graph_, rows), position_);
+    return outside_ ? where(outside_, dimValue(graph_, rows), position_) : position_;
   }
 
  private:
   Graph& graph_;
+  IndexCheck checked_;
   Value position_, outside_;
 };
 
-FlatPosition elementPositions(Value x, Value indices, int64_t axis) {
+FlatPosition elementPositions(Value x, Value indices, int64_t axis, IndexCheck checked) {
   if (indices.rank() != x.rank()) {
     fail(ErrorCode::kInvalidFile, "indices of shape {} must have the rank of the data, {}",
          describe(indices.shape()), describe(x.shape()));
   }
   Graph& graph = x.graph();
   axis = normalizeAxis(axis, x.rank());
-  FlatPosition position(graph);
+  FlatPosition position(graph, checked);
   for (int other = 0; other < x.rank(); ++other) {
     if (other == axis) {
-      position.appendUnchecked(asPositions(indices), x.dim(axis));
+      position.appendIndex(indices, x.dim(axis));
       continue;
     }
     guard(graph, x.dim(other) - indices.dim(other), "{} indices lie along an axis of {}",
@@ -87,15 +89,17 @@ int64_t tupleLength(Value x, Value indices, int64_t batchDims) {
   return length;
 }
 
-FlatPosition tuplePositions(Value x, Value indices, int64_t batchDims, int64_t length) {
+FlatPosition tuplePositions(Value x, Value indices, int64_t batchDims, int64_t length,
+                            IndexCheck checked) {
   const Shape shape(indices.shape().begin(), indices.shape().end() - 1);
-  FlatPosition position(x.graph());
+  FlatPosition position(x.graph(), checked);
   for (int64_t axis = 0; axis < batchDims; ++axis) {
+    guard(x.graph(), x.dim(axis) - shape[axis], "{} indices lie along an axis of {}",
+          {shape[axis], x.dim(axis)});
     position.append(positionsAlong(x.graph(), shape, axis), x.dim(axis));
   }
   for (int64_t i = 0; i < length; ++i) {
-    position.appendUnchecked(reshape(sliceAxis(asPositions(indices), -1, i, 1), shape),
-                             x.dim(batchDims + i));
+    position.appendIndex(reshape(sliceAxis(indices, -1, i, 1), shape), x.dim(batchDims + i));
   }
   return position;
 }
@@ -126,24 +130,32 @@ Value lexicographicOrder(Value rows) {
 
 }  // namespace
 
-Value gatherElements(Value x, Value indices, int64_t axis) {
-  return gather(asRows(x, x.rank()), elementPositions(x, indices, axis).clamped(), 0);
+Value gatherElements(Value x, Value indices, int64_t axis, IndexCheck checked) {
+  return gather(asRows(x, x.rank()), elementPositions(x, indices, axis, checked).value(), 0);
 }
 
-Value gatherNd(Value x, Value indices, int64_t batchDims) {
+Value gatherNd(Value x, Value indices, int64_t batchDims, IndexCheck checked) {
   const int64_t length = tupleLength(x, indices, batchDims);
-  if (batchDims == 0 && length == 1) return gather(x, squeeze(indices, {-1}), 0);
+  if (batchDims == 0 && length == 1) {
+    const Value rows = squeeze(indices, {-1});
+    return gather(x, checked ? checkIndices(rows, x.dim(0), *checked) : rows, 0);
+  }
   return gather(asRows(x, batchDims + length),
-                tuplePositions(x, indices, batchDims, length).clamped(), 0);
+                tuplePositions(x, indices, batchDims, length, checked).value(), 0);
 }
 
-Value scatterElements(Value x, Value indices, Value updates, int64_t axis, Combiner combiner) {
-  return scatterRows(x, x.rank(), elementPositions(x, indices, axis), updates, combiner);
+Value scatterElements(Value x, Value indices, Value updates, int64_t axis, Combiner combiner,
+                      IndexCheck checked) {
+  return scatterRows(x, x.rank(), elementPositions(x, indices, axis, checked), updates, combiner);
 }
 
-Value scatterNd(Value x, Value indices, Value updates, Combiner combiner) {
+Value scatterNd(Value x, Value indices, Value updates, Combiner combiner, IndexCheck checked) {
   const int64_t length = tupleLength(x, indices, 0);
-  return scatterRows(x, length, tuplePositions(x, indices, 0, length), updates, combiner);
+  return scatterRows(x, length, tuplePositions(x, indices, 0, length, checked), updates, combiner);
+}
+
+Value checkLengths(Value lengths, const Dim& steps) {
+  return check(lengths, 0, steps, "a length of {} does not fit an axis of {}", steps);
 }
 
 Value truePositions(Value mask) {
@@ -205,7 +217,7 @@ Value reverseSequences(Value x, Value lengths, int64_t batchAxis, int64_t timeAx
     if (axis != batch && axis != time) order.push_back(axis);
   }
   const Value steps = iota(x.graph(), DType::kI64, {1, x.dim(time)}, 1);
-  const Value ends = reshape(asPositions(lengths), {x.dim(batch), 1});
+  const Value ends = reshape(checkLengths(asPositions(lengths), x.dim(time)), {x.dim(batch), 1});
   const Value sources = where(steps < ends, ends - 1 - steps, steps);
   Ints back(order.size());
   for (int axis = 0; axis < x.rank(); ++axis) back[order[axis]] = axis;

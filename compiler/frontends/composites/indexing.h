@@ -1,16 +1,26 @@
 // Gathers and scatters by tuples of indices, and operators whose result's size depends on the data.
-// Everywhere a negative index counts from the end.
 #pragma once
+
+#include <optional>
 
 #include "compiler/ir/builder.h"
 
 namespace partita {
 
+// How a model's indices are checked, each against its own axis. Indices that we compute ourselves
+// go unchecked: a negative one counts from the end, and one still outside is clamped by a gather
+// and skipped by a scatter.
+using IndexCheck = std::optional<NegativeIndices>;
+
 // Each as the ONNX operator of the same name.
-Value gatherElements(Value x, Value indices, int64_t axis);
-Value gatherNd(Value x, Value indices, int64_t batchDims = 0);
-Value scatterElements(Value x, Value indices, Value updates, int64_t axis, Combiner combiner);
-Value scatterNd(Value x, Value indices, Value updates, Combiner combiner);
+Value gatherElements(Value x, Value indices, int64_t axis, IndexCheck checked = {});
+Value gatherNd(Value x, Value indices, int64_t batchDims = 0, IndexCheck checked = {});
+Value scatterElements(Value x, Value indices, Value updates, int64_t axis, Combiner combiner,
+                      IndexCheck checked = {});
+Value scatterNd(Value x, Value indices, Value updates, Combiner combiner, IndexCheck checked = {});
+
+// Checks a model's lengths of sequences that lie along an axis of `steps`.
+Value checkLengths(Value lengths, const Dim& steps);
 
 // The int64 positions at which a bool vector holds, in order.
 Value truePositions(Value mask);

@@ -25,6 +25,10 @@ Value binaryOf(const Node& node) {
   return binary(kFunction, node.input(0), secondOperand(node));
 }
 
+Value divide(const Node& node) {
+  return binary(Binary::kDiv, node.input(0), checkDivisor(secondOperand(node)));
+}
+
 template <Predicate kPredicate>
 Value comparisonOf(const Node& node) {
   return compare(kPredicate, node.input(0), secondOperand(node));
@@ -53,7 +57,7 @@ Value pow(const Node& node) {
 }
 
 Value modulo(const Node& node) {
-  const Value divisor = node.input(1);
+  const Value divisor = checkDivisor(node.input(1));
   const Value remainder = binary(Binary::kRem, node.input(0), divisor);
   if (node.flag("fmod") || isUnsignedInteger(divisor.element())) return remainder;
   const Value hasOtherSign = notEqual(remainder, 0) & notEqual(remainder < 0, divisor < 0);
@@ -115,7 +119,7 @@ Operators arithmeticOperators() {
       {"Ceil", unaryOf<Unary::kCeil>},
       {"Cos", unaryOf<Unary::kCos>},
       {"Cosh", unaryOf<Unary::kCosh>},
-      {"Div", binaryOf<Binary::kDiv>},
+      {"Div", divide},
       {"Equal", comparisonOf<Predicate::kEqual>},
       {"Erf", erf},
       {"Exp", unaryOf<Unary::kExp>},

@@ -6,24 +6,21 @@
 namespace partita::onnx {
 namespace {
 
+constexpr NegativeIndices kFromEnd = NegativeIndices::kCountFromEnd;
+
 Value gatherOf(const Node& node) {
   const Value x = node.input(0);
-  const Value indices = node.input(1);
   const int axis = normalizeAxis(node.integer("axis", 0), x.rank());
-  const Constant* known = indices.asConstant();
-  if (known == nullptr || known->count() == 0 || !isInteger(known->element())) {
-    return gather(x, indices, axis);
-  }
-  const auto [lowest, highest] = std::ranges::minmax(known->toIntegers());
   const Dim& size = x.dim(axis);
-  guard(node.graph(), min(size + lowest, size - 1 - highest),
-        "indices from {} to {} do not all lie in an axis of {}", {lowest, highest, size});
-  if (known->count() > 1) return gather(x, indices, axis);
+  const Value indices = checkIndices(node.input(1), size);
+  const Constant* known = indices.asConstant();
+  if (known == nullptr || known->count() != 1) return gather(x, indices, axis);
   // One position is a view, which costs nothing.
   Shape shape = x.shape();
   shape.erase(shape.begin() + axis);
   shape.insert(shape.begin() + axis, indices.rank(), 1);
-  return reshape(sliceAxis(x, axis, lowest < 0 ? size + lowest : lowest, 1), shape);
+  const int64_t index = known->toIntegers().front();
+  return reshape(sliceAxis(x, axis, index < 0 ? size + index : index, 1), shape);
 }
 
 Combiner combinerOf(const Node& node) {
@@ -33,20 +30,20 @@ Combiner combinerOf(const Node& node) {
 }
 
 Value gatherElementsOf(const Node& node) {
-  return gatherElements(node.input(0), node.input(1), node.integer("axis", 0));
+  return gatherElements(node.input(0), node.input(1), node.integer("axis", 0), kFromEnd);
 }
 
 Value gatherNdOf(const Node& node) {
-  return gatherNd(node.input(0), node.input(1), node.integer("batch_dims", 0));
+  return gatherNd(node.input(0), node.input(1), node.integer("batch_dims", 0), kFromEnd);
 }
 
 Value scatterElementsOf(const Node& node) {
   return scatterElements(node.input(0), node.input(1), node.input(2), node.integer("axis", 0),
-                         combinerOf(node));
+                         combinerOf(node), kFromEnd);
 }
 
 Value scatterNdOf(const Node& node) {
-  return scatterNd(node.input(0), node.input(1), node.input(2), combinerOf(node));
+  return scatterNd(node.input(0), node.input(1), node.input(2), combinerOf(node), kFromEnd);
 }
 
 Value flattened(Value x) { return reshape(x, {x.type().count()}); }

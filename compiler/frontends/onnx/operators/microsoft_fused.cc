@@ -90,14 +90,18 @@ Values embedAndNormalize(const Node& node, const std::function<Value(int, Value)
                          Value positions, Value gamma, Value beta) {
   Graph& graph = node.graph();
   const Value ids = node.input(0, 2);
-  if (!positions) {
+  const bool arePositionsGiven = static_cast<bool>(positions);
+  if (!arePositionsGiven) {
     guard(graph, node.input(3).dim(0) - ids.dim(1), "{} tokens are more than the {} positions",
           {ids.dim(1), node.input(3).dim(0)});
     positions = iota(graph, DType::kI32, {1, ids.dim(1)}, 1);
   }
-  Value sum = lookUp(2, ids);
-  sum = sum + lookUp(3, positions);
-  if (node.has(1)) sum = sum + lookUp(4, node.input(1));
+  const auto rowsOf = [&](int table, Value rows) {
+    return lookUp(table, checkIndices(rows, node.input(table, 2).dim(0), NegativeIndices::kFail));
+  };
+  Value sum = rowsOf(2, ids);
+  sum = sum + (arePositionsGiven ? rowsOf(3, positions) : lookUp(3, positions));
+  if (node.has(1)) sum = sum + rowsOf(4, node.input(1));
   const Value lengths =
       node.has(7)
           ? squeeze(reduce(Combiner::kSum, cast(equal(node.input(7, 2), 1), DType::kI32), {1}), {1})

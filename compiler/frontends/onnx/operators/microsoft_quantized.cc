@@ -175,9 +175,9 @@ Value matMulNBits(const Node& node) {
   stored = cast(stored, zeroPoints.element());
   Value weights;
   if (node.has(4)) {
-    const auto byRow = [&](Value x) {
-      return x.rank() == 0 ? x : gather(x, sliceAxis(node.input(4, 1), 0, 0, rows), 0);
-    };
+    const Value groups = checkIndices(sliceAxis(node.input(4, 1), 0, 0, rows), scales.dim(0),
+                                      NegativeIndices::kFail);
+    const auto byRow = [&](Value x) { return x.rank() == 0 ? x : gather(x, groups, 0); };
     weights = dequantized(sliceAxis(stored, 0, 0, rows), {byRow(scales), byRow(zeroPoints)});
   } else {
     weights = sliceAxis(dequantizeBlocks(stored, {scales, zeroPoints}, 0, block), 0, 0, rows);
@@ -189,9 +189,9 @@ Value matMulNBits(const Node& node) {
 Value gatherBlockQuantized(const Node& node) {
   const int64_t bits = node.integer("bits", 4);
   const int64_t block = node.integer("block_size", 128);
-  const Value indices = node.input(1);
   const Value data = unpacked(node, node.input(0), bits);
   const int along = normalizeAxis(node.integer("gather_axis", 0), data.rank());
+  const Value indices = checkIndices(node.input(1), data.dim(along));
   const int axis = normalizeAxis(node.integer("quantize_axis", 1), data.rank());
   Quantization by{node.input(2, data.rank())};
   by.zeroPoint = node.has(3) ? sliceAxis(unpacked(node, node.input(3, data.rank()), bits), -1, 0,

@@ -47,7 +47,8 @@ Value imputer(const Node& node) {
 
 Value arrayFeatureExtractor(const Node& node) {
   const Value x = node.input(0).rank() == 1 ? unsqueeze(node.input(0), {0}) : node.input(0);
-  return gather(x, reshape(node.input(1), {node.input(1).type().count()}), -1);
+  const Value indices = reshape(node.input(1), {node.input(1).type().count()});
+  return gather(x, checkIndices(indices, x.dim(-1)), -1);
 }
 
 Value featureVectorizer(const Node& node) {

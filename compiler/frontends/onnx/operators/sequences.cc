@@ -41,7 +41,7 @@ Value sequenceLength(const Node& node) {
 Value sequenceAt(const Node& node) {
   const Value position = node.scalarInput(1);
   const Value stack = position.asConstant() != nullptr ? stackIn(node) : asStack(node.items()[0]);
-  if (stack) return gather(stack, position, 0);
+  if (stack) return gather(stack, checkIndices(position, stack.dim(0)), 0);
   const Values tensors = node.sequence(0);
   return tensors[positionIn(node, 1, std::ssize(tensors) - 1)];
 }

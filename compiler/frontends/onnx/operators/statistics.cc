@@ -7,11 +7,17 @@ namespace {
 
 Value negativeLogLikelihood(const Node& node, Value logProbabilities) {
   const Value x = widened(logProbabilities);
-  const Value target = cast(node.input(1), DType::kI64);
+  const Value given = cast(node.input(1), DType::kI64);
   const Value isCounted =
       node.has("ignore_index")
-          ? notEqual(target, dimValue(node.graph(), node.integer("ignore_index")))
-          : full(node.graph(), DType::kBool, target.shape(), 1);
+          ? notEqual(given, dimValue(node.graph(), node.integer("ignore_index")))
+          : full(node.graph(), DType::kBool, given.shape(), 1);
+  const Value target = checkIndices(where(isCounted, given, 0), x.dim(1), NegativeIndices::kFail);
+  if (node.has(2)) {
+    const Dim weights = node.input(2, 1).dim(0);
+    guard(node.graph(), weights - x.dim(1), "there are {} weights for {} classes",
+          {weights, x.dim(1)});
+  }
   const Value weight = node.has(2)
                            ? where(isCounted, gather(widened(node.input(2, 1)), target, 0), 0)
                            : cast(isCounted, x.element());

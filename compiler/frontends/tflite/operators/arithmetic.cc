@@ -20,6 +20,12 @@ Value withActivation(const Node& node) {
   return activateOutput(node, ofTwo<kFunction>(node), node.options<Options>().activation());
 }
 
+Value divide(const Node& node) {
+  const Value a = node.real(0);
+  return activateOutput(node, a / checkDivisor(node.real(1)),
+                        node.options<schema::DivOptions>().activation());
+}
+
 template <Predicate kPredicate>
 Value comparison(const Node& node) {
   const Value a = node.real(0);
@@ -61,14 +67,15 @@ Value wasRoundedUp(Value remainder, Value divisor) {
 
 Value floorDivide(const Node& node) {
   const Value a = node.real(0);
-  const Value b = node.real(1);
+  const Value b = checkDivisor(node.real(1));
   if (isFloat(a.element())) return floor(a / b);
   return a / b - cast(wasRoundedUp(binary(Binary::kRem, a, b), b), a.element());
 }
 
 Value floorModulo(const Node& node) {
-  const Value remainder = ofTwo<Binary::kRem>(node);
-  const Value divisor = node.real(1);
+  const Value dividend = node.real(0);
+  const Value divisor = checkDivisor(node.real(1));
+  const Value remainder = binary(Binary::kRem, dividend, divisor);
   return where(wasRoundedUp(remainder, divisor), remainder + divisor, remainder);
 }
 
@@ -102,7 +109,7 @@ Operators arithmeticOperators() {
       {"BITWISE_XOR", &ofTwo<Binary::kXor>},
       {"CEIL", &ofOne<Unary::kCeil>},
       {"COS", &ofOne<Unary::kCos>},
-      {"DIV", &withActivation<Binary::kDiv, schema::DivOptions>},
+      {"DIV", divide},
       {"EQUAL", &comparison<Predicate::kEqual>},
       {"EXP", &ofOne<Unary::kExp>},
       {"FLOOR", &ofOne<Unary::kFloor>},

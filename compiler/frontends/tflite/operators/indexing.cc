@@ -8,6 +8,9 @@
 namespace partita::tflite {
 namespace {
 
+// Unlike in ONNX, no index counts from the end.
+constexpr NegativeIndices kNotNegative = NegativeIndices::kFail;
+
 Value gatherAlong(const Node& node) {
   const auto& options = node.options<schema::GatherOptions>();
   Value x = node.stored(0);
@@ -19,8 +22,9 @@ Value gatherAlong(const Node& node) {
   if (batch < 0 || batch > std::min(axis, indices.rank())) {
     malformed("{} batch axes do not fit axis {}", options.batch_dims(), axis);
   }
-  if (batch == 0) return gather(x, indices, axis);
-  const Value found = gatherNd(moveAxis(x, axis, batch), unsqueeze(indices, {-1}), batch);
+  if (batch == 0) return gather(x, checkIndices(indices, x.dim(axis), kNotNegative), axis);
+  const Value found =
+      gatherNd(moveAxis(x, axis, batch), unsqueeze(indices, {-1}), batch, kNotNegative);
   // The axes between the batch and `axis` go back before those of the indices.
   Ints permutation(found.rank());
   std::iota(permutation.begin(), permutation.end(), 0);
@@ -31,11 +35,11 @@ Value gatherAlong(const Node& node) {
 
 Value gatherTuples(const Node& node) {
   const Value x = node.stored(0);
-  return gatherNd(x, node.stored(1));
+  return gatherNd(x, node.stored(1), 0, kNotNegative);
 }
 
 Value embeddingLookup(const Node& node) {
-  const Value indices = node.stored(0);
+  const Value indices = checkIndices(node.stored(0), node.stored(1).dim(0), kNotNegative);
   if (!isFloat(node.outputElement())) return gather(node.stored(1), indices, 0);
   return gatherRows(node.real(1), indices);
 }
@@ -45,7 +49,7 @@ Value scatterTuples(const Node& node) {
   const Value updates = node.stored(1);
   const Value zeros = full(node.graph(), updates.element(), node.sizes(2), 0);
   const bool isBool = updates.element() == DType::kBool;
-  return scatterNd(zeros, indices, updates, isBool ? Combiner::kMax : Combiner::kSum);
+  return scatterNd(zeros, indices, updates, isBool ? Combiner::kMax : Combiner::kSum, kNotNegative);
 }
 
 Value sparseToDense(const Node& node) {
@@ -54,7 +58,7 @@ Value sparseToDense(const Node& node) {
   const Shape shape = node.sizes(1);
   const Value values = broadcast(node.stored(2), {indices.dim(0)});
   return scatterNd(broadcast(reshape(node.stored(3), {}), shape), indices, values,
-                   Combiner::kReplace);
+                   Combiner::kReplace, kNotNegative);
 }
 
 // The starts are clamped so that the update fits.

@@ -87,7 +87,8 @@ Value combineSegments(Combiner combiner, Value x, Value segments, const Dim& cou
 }
 
 Value sortedSegmentSum(const Node& node) {
-  const Value segments = node.real(1, 1);
+  const Value segments = check(node.real(1, 1), 0, Symbol::kLargest - 1,
+                               "segment {} is outside 0 to {}", Symbol::kLargest - 1);
   const Dim count = bindDim(maximum(reduce(Combiner::kMax, segments, {0}), -1) + 1);
   return combineSegments(Combiner::kSum, node.real(0), segments, count);
 }
@@ -96,7 +97,9 @@ template <Combiner kCombiner>
 Value unsortedSegments(const Node& node) {
   const Dim count = node.size(2);
   const Value x = node.real(0);
-  return combineSegments(kCombiner, x, node.stored(1), count);
+  const Value segments =
+      check(maximum(node.stored(1), -1), -1, count - 1, "index {} is outside an axis of {}", count);
+  return combineSegments(kCombiner, x, segments, count);
 }
 
 }  // namespace
