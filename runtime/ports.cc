@@ -227,7 +227,12 @@ void Ports::shapeOutput(size_t index) {
   // A negative size has a guard, which the run will reach.
   std::ranges::transform(dims, sizes.begin(),
                          [&](int32_t size) { return std::max<int64_t>(sizes_[size], 0); });
-  const std::span shape = std::span(sizes).first(dims.size());
+  const uint32_t squeezed = model_.artifact().table().outputs()->Get(index)->squeezed_axes();
+  size_t rank = 0;
+  for (size_t axis = 0; axis < dims.size(); ++axis) {
+    if (sizes[axis] != 1 || (squeezed >> axis & 1) == 0) sizes[rank++] = sizes[axis];
+  }
+  const std::span shape = std::span(sizes).first(rank);
 
   Tensor& tensor = output.current.tensor;
   if (output.given) {

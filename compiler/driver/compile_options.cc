@@ -133,7 +133,9 @@ std::vector<Option> compileOptionTable() {
 }
 
 CompileOptions parseCompileOptions(const Arguments& arguments, const api::ContextOptions& machine) {
-  CompileOptions options{.import = parseImportOptions(arguments),
+  ImportOptions import = parseImportOptions(arguments);
+  import.keptOutputs = arguments.all("--keep-output");
+  CompileOptions options{.import = std::move(import),
                          .keptOutputs = arguments.all("--keep-output"),
                          .optimize = !arguments.has("--no-optimize"),
                          .precision = parsePrecision(arguments.text("--precision")),

@@ -23,9 +23,7 @@ struct Frontend {
 
 constexpr std::array kFrontends = {
     Frontend{"TFL3", tflite::importModel, tflite::inputNames, tflite::operators},
-    Frontend{"", onnx::importModel,
-             [](const SourceFile& file, const ImportOptions&) { return onnx::inputNames(file); },
-             onnx::operators},
+    Frontend{"", onnx::importModel, onnx::inputNames, onnx::operators},
 };
 
 // Files that people mistake for a model.

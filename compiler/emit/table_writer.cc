@@ -1,5 +1,6 @@
 #include "compiler/emit/table_writer.h"
 
+#include "compiler/ir/squeezed_axes.h"
 #include "schemas/artifact_header.h"
 
 namespace partita::emit {
@@ -107,7 +108,7 @@ class PlanWriter {
 };
 
 std::vector<Offset<format::Port>> writePorts(FlatBufferBuilder& out, const std::vector<Port>& ports,
-                                             const Values& values) {
+                                             const Values& values, bool areOutputs) {
   std::vector<Offset<format::Port>> written;
   for (size_t i = 0; i < ports.size(); ++i) {
     Ints shape;
@@ -120,9 +121,13 @@ std::vector<Offset<format::Port>> writePorts(FlatBufferBuilder& out, const std::
     }
     Ints zeroPoints = ports[i].zeroPoints;
     zeroPoints.resize(ports[i].scales.size(), zeroPoints.empty() ? 0 : zeroPoints.front());
-    written.push_back(format::CreatePortDirect(out, ports[i].name.c_str(),
-                                               static_cast<uint8_t>(values[i].element()), &shape,
-                                               &typical, &names, &ports[i].scales, &zeroPoints));
+    uint32_t squeezed = 0;
+    for (const int64_t axis :
+         areOutputs ? squeezedAxesOf(values[i].graph(), ports[i].name) : Ints())
+      squeezed |= uint32_t{1} << axis;
+    written.push_back(format::CreatePortDirect(
+        out, ports[i].name.c_str(), static_cast<uint8_t>(values[i].element()), &shape, &typical,
+        &names, &ports[i].scales, &zeroPoints, squeezed));
   }
   return written;
 }
@@ -136,8 +141,8 @@ flatbuffers::DetachedBuffer writeTable(const Graph& graph, std::span<const Draft
   std::vector<Offset<format::Plan>> written;
   for (const DraftPlan& plan : plans)
     written.push_back(PlanWriter(out, graph, plan, blobs).write());
-  const auto inputs = writePorts(out, graph.inputs(), graph.body().arguments());
-  const auto outputs = writePorts(out, graph.outputs(), graph.body().yielded());
+  const auto inputs = writePorts(out, graph.inputs(), graph.body().arguments(), false);
+  const auto outputs = writePorts(out, graph.outputs(), graph.body().yielded(), true);
   const auto states =
       static_cast<int32_t>(std::ranges::count(graph.inputs(), true, &Port::isState));
   out.Finish(format::CreateArtifactDirect(out, format::kPartitaVersion, metadata.sourceHash,

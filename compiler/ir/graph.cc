@@ -7,6 +7,7 @@
 #include "compiler/ir/dialect.h"
 #include "compiler/ir/fold.h"
 #include "compiler/ir/limits.h"
+#include "compiler/ir/squeezed_axes.h"
 
 namespace partita {
 namespace {
@@ -137,6 +138,15 @@ void Graph::keepOutputs(const std::vector<int>& indices) {
   for (size_t i = 0; i < ports.size(); ++i) {
     if (ports[i].isState) addOutput(ports[i], values[i]);
   }
+}
+
+void setSqueezedAxes(Graph& graph, const std::string& output, Ints axes) {
+  graph.state().squeezedAxes[output] = std::move(axes);
+}
+
+Ints squeezedAxesOf(const Graph& graph, const std::string& output) {
+  const auto found = graph.state().squeezedAxes.find(output);
+  return found == graph.state().squeezedAxes.end() ? Ints() : found->second;
 }
 
 const std::vector<Port>& Graph::inputs() const { return state_->inputs; }

@@ -174,6 +174,20 @@ FunctionProto parseFunction(std::string_view message) {
   return function;
 }
 
+void chooseOutputs(std::vector<ValueInfoProto>& outputs, const ImportOptions& options) {
+  const auto isOutput = [&](const std::string& name) {
+    return std::ranges::count(outputs, name, &ValueInfoProto::name) > 0 ||
+           std::ranges::count(options.addedOutputs, name) > 0;
+  };
+  // The driver refuses a name that is no output, and lists them all.
+  if (!options.keptOutputs.empty() && std::ranges::all_of(options.keptOutputs, isOutput)) {
+    std::erase_if(outputs, [&](const ValueInfoProto& output) {
+      return std::ranges::count(options.keptOutputs, output.name) == 0;
+    });
+  }
+  for (const std::string& name : options.addedOutputs) outputs.push_back({name});
+}
+
 }  // namespace
 
 TensorProto parseTensor(std::string_view message) {
@@ -184,7 +198,7 @@ TensorProto parseTensor(std::string_view message) {
   return tensor;
 }
 
-ModelProto parseModel(std::string_view message, const std::vector<std::string>& addedOutputs) {
+ModelProto parseModel(std::string_view message, const ImportOptions& options) {
   ModelProto model;
   bool hasGraph = false;
   forEachField(message, [&](const Field& field) {
@@ -198,7 +212,7 @@ ModelProto parseModel(std::string_view message, const std::vector<std::string>& 
     fail(ErrorCode::kInvalidFile, "the model names no opset; it may be truncated");
   }
   if (model.graph.outputs.empty()) fail(ErrorCode::kInvalidFile, "the model has no outputs");
-  for (const std::string& name : addedOutputs) model.graph.outputs.push_back({name});
+  chooseOutputs(model.graph.outputs, options);
   keepNeededNodes(model.graph);
   return model;
 }

@@ -72,8 +72,8 @@ struct ModelProto {
   std::vector<FunctionProto> functions;
 };
 
-// `addedOutputs` become outputs of the main graph, and must outlive the result.
-ModelProto parseModel(std::string_view message, const std::vector<std::string>& addedOutputs);
+// The main graph gets the outputs that `options` add and keep. They must outlive the result.
+ModelProto parseModel(std::string_view message, const ImportOptions& options);
 TensorProto parseTensor(std::string_view message);
 
 }  // namespace partita::onnx

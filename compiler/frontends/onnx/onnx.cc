@@ -8,6 +8,7 @@
 #include "compiler/frontends/onnx/ports.h"
 #include "compiler/frontends/onnx/scope.h"
 #include "compiler/frontends/weight_inputs.h"
+#include "compiler/ir/squeezed_axes.h"
 
 namespace partita::onnx {
 namespace {
@@ -97,6 +98,30 @@ class Survey {
   std::vector<std::string> reasons_;
 };
 
+using NameSet = std::unordered_set<std::string_view>;
+
+bool isSupported(const ValueInfoProto& input) {
+  try {
+    elementType(input.elementType);
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+// An input that nothing reads stays in the signature, unless its type would block the model.
+void dropIdleBlockers(const GraphProto& graph, std::vector<ValueInfoProto>& inputs) {
+  if (std::ranges::all_of(inputs, isSupported)) return;
+  NameSet read;
+  for (const ValueInfoProto& output : graph.outputs) read.insert(output.name);
+  for (const NodeProto& node : graph.nodes) {
+    for (const std::string_view name : namesReadBy(node)) read.insert(name);
+  }
+  std::erase_if(inputs, [&](const ValueInfoProto& input) {
+    return !read.contains(input.name) && !isSupported(input);
+  });
+}
+
 // An initializer that is also listed as an input supplies it, unless the user freezes it instead.
 std::vector<ValueInfoProto> callersInputs(const GraphProto& graph, const ImportOptions& options) {
   std::unordered_set<std::string_view> supplied;
@@ -105,10 +130,9 @@ std::vector<ValueInfoProto> callersInputs(const GraphProto& graph, const ImportO
   std::erase_if(inputs, [&](const ValueInfoProto& input) {
     return supplied.contains(input.name) && !options.constants.contains(std::string(input.name));
   });
+  if (!options.keptOutputs.empty()) dropIdleBlockers(graph, inputs);
   return inputs;
 }
-
-using NameSet = std::unordered_set<std::string_view>;
 
 NameSet namesIn(const GraphProto& graph) {
   NameSet names;
@@ -172,7 +196,7 @@ void importModel(Graph& graph, const SourceFile& file, const ImportOptions& opti
     fail(ErrorCode::kInvalidArgument,
          "--signature is for TFLite models; an ONNX model has only one");
   }
-  const ModelProto proto = parseModel(textOf(file), options.addedOutputs);
+  const ModelProto proto = parseModel(textOf(file), options);
   const NameSet names = namesIn(proto.graph);
   for (const std::string& name : options.addedOutputs) {
     if (names.contains(name)) continue;
@@ -198,18 +222,20 @@ void importModel(Graph& graph, const SourceFile& file, const ImportOptions& opti
   Scope scope(model);
   for (size_t i = 0; i < inputs.size(); ++i) scope.define(inputs[i].name, {values[i]});
   defineWeightInputs(graph, proto.graph, scope);
-  const Items results = scope.importGraph(proto.graph);
+  const auto [results, squeezedAxes] = scope.importGraph(proto.graph);
   graph.setCurrentNodes({});
   for (size_t i = 0; i < results.size(); ++i) {
     const std::string name(proto.graph.outputs[i].name);
     if (!results[i].tensor) unsupported("output '{}': only tensors are supported", name);
     graph.addOutput(outputPort(model, name), results[i].tensor);
+    setSqueezedAxes(graph, name, squeezedAxes[i]);
   }
 }
 
-std::vector<std::string> inputNames(const SourceFile& file) {
+std::vector<std::string> inputNames(const SourceFile& file, const ImportOptions& options) {
   std::vector<std::string> names;
-  for (const ValueInfoProto& input : callersInputs(parseModel(textOf(file), {}).graph, {})) {
+  for (const ValueInfoProto& input :
+       callersInputs(parseModel(textOf(file), options).graph, options)) {
     names.emplace_back(input.name);
   }
   return names;

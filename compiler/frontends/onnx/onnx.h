@@ -16,7 +16,7 @@ namespace partita::onnx {
 void importModel(Graph& graph, const SourceFile& file, const ImportOptions& options);
 
 // The inputs that a caller gives, in the model's order.
-std::vector<std::string> inputNames(const SourceFile& file);
+std::vector<std::string> inputNames(const SourceFile& file, const ImportOptions& options);
 
 struct NamedTensor {
   std::string name;  // may be empty

@@ -9,26 +9,6 @@ namespace {
 
 constexpr int64_t kMostDimsInOneInput = 4096;
 
-// Sends new operations to a block that is thrown away.
-class Scratch {
- public:
-  explicit Scratch(Graph& graph)
-      : graph_(graph), outside_(graph.insertionPoint()), block_(graph.addBlock({})) {
-    graph.insertAtEnd(block_);
-  }
-  Scratch(const Scratch&) = delete;
-  Scratch& operator=(const Scratch&) = delete;
-  ~Scratch() {
-    graph_.insertBefore(outside_);
-    graph_.erase(block_);
-  }
-
- private:
-  Graph& graph_;
-  Op outside_;
-  Block block_;
-};
-
 }  // namespace
 
 std::string placeOf(const NodeProto& node) {
@@ -58,6 +38,8 @@ Scope Scope::inner() {
   scope.depth_ = depth_ + 1;
   scope.current_ = current_;
   scope.iterations_ = iterations_;
+  scope.takenForOne_ = takenForOne_;
+  scope.rankBranches_ = rankBranches_;
   return scope;
 }
 
@@ -82,11 +64,6 @@ const AttributeProto* Scope::callersAttribute(std::string_view name) const {
   if (const AttributeProto* given = caller_->find(name)) return given;
   const auto fallback = std::ranges::find(function_->defaults, name, &AttributeProto::name);
   return fallback == function_->defaults.end() ? nullptr : &*fallback;
-}
-
-std::optional<bool> Scope::chosenBranch(const NodeProto& node) const {
-  const auto found = chosenBranches_.find(&node);
-  return found == chosenBranches_.end() ? std::nullopt : std::optional(found->second);
 }
 
 Dim Scope::dimOf(Value vector, int64_t index, Bounds bounds) {
@@ -140,15 +117,12 @@ void Scope::define(std::string_view name, Item item) {
   items_[name] = std::move(item);
 }
 
-Items Scope::importGraph(const GraphProto& proto) {
+Scope::Results Scope::importGraph(const GraphProto& proto) {
   for (const TensorProto& tensor : proto.initializers) {
     if (items_.contains(tensor.name)) continue;
     define(tensor.name, {constant(graph(), model_.tensors.read(tensor))});
   }
-  importNodes(proto.nodes);
-  Items results;
-  for (const ValueInfoProto& output : proto.outputs) results.push_back(lookUp(output.name));
-  return results;
+  return importNodes(proto.nodes, proto);
 }
 
 Items Scope::call(const GraphProto& body, const Items& arguments, Value iteration) {
@@ -159,7 +133,7 @@ Items Scope::call(const GraphProto& body, const Items& arguments, Value iteratio
   Scope scope = inner();
   if (iteration) scope.iterations_.push_back(iteration);
   for (size_t i = 0; i < arguments.size(); ++i) scope.define(body.inputs[i].name, arguments[i]);
-  const Items results = scope.importGraph(body);
+  const Items results = scope.importGraph(body).items;
   graph().setCurrentNodes({current_});
   return results;
 }
@@ -198,35 +172,19 @@ void Scope::importNode(const NodeProto& proto) {
   }
 }
 
-// Whether the nodes import when the first of them, whose rank is undecided, goes that way.
-bool Scope::acceptsBranch(std::span<const NodeProto> nodes, bool branch) {
-  const Scratch scratch(graph());
-  Scope trial = inner();
-  trial.chosenBranches_[&nodes.front()] = branch;
-  try {
-    for (const NodeProto& node : nodes) trial.importNode(node);
-  } catch (const UndecidedRank&) {
-    return true;
-  } catch (const Error& error) {
-    return error.code() != ErrorCode::kInvalidFile;
-  }
-  return true;
-}
-
-void Scope::importNodes(std::span<const NodeProto> nodes) {
-  for (size_t index = 0; index < nodes.size(); ++index) {
-    const NodeProto& node = nodes[index];
+Scope::Results Scope::importNodes(std::span<const NodeProto> nodes, const GraphProto& proto) {
+  while (!nodes.empty()) {
     try {
-      importNode(node);
+      importNode(nodes.front());
+      nodes = nodes.subspan(1);
     } catch (const UndecidedRank& undecided) {
-      const bool acceptsTrue = acceptsBranch(nodes.subspan(index), true);
-      if (acceptsTrue && acceptsBranch(nodes.subspan(index), false)) {
-        requireStatic(graph(), undecided.sizes, placeOf(node) + ": the rank of its result");
-      }
-      chosenBranches_[&node] = acceptsTrue;
-      importNode(node);
+      const std::optional<Results> both = importBothRanks(nodes, proto, undecided.decider);
+      if (both) return *both;
     }
   }
+  Results results{.squeezedAxes = std::vector<Ints>(proto.outputs.size())};
+  for (const ValueInfoProto& output : proto.outputs) results.items.push_back(lookUp(output.name));
+  return results;
 }
 
 }  // namespace partita::onnx

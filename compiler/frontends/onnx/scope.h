@@ -33,9 +33,9 @@ struct ModelImport {
   uint64_t unseededStreams = 0;
 };
 
-// Thrown by an If or a Squeeze whose result has one of two ranks, as these sizes decide.
+// Thrown by an If or a Squeeze whose result has one rank if `decider` is 1, and else another.
 struct UndecidedRank {
-  Shape sizes;
+  Dim decider;
 };
 
 class Scope {
@@ -51,8 +51,8 @@ class Scope {
   // The int64 iteration numbers of the enclosing loops.
   const Values& iterations() const { return iterations_; }
   NodeId currentNode() const { return current_; }
-  // Which way a node must go after it has thrown UndecidedRank.
-  std::optional<bool> chosenBranch(const NodeProto& node) const;
+  // Whether to take a decider for 1, once a node has thrown UndecidedRank for it.
+  std::optional<bool> takesForOne(const Dim& decider) const;
 
   // The elements of an integer tensor as dimensions. One that only the run knows becomes a symbol,
   // the same each time. With negative bounds, which positions have, it is clamped to them; a size
@@ -60,8 +60,14 @@ class Scope {
   std::vector<Dim> dimsOf(Value values, Bounds bounds);
 
   void define(std::string_view name, Item item);
-  // Imports a graph whose inputs are defined.
-  Items importGraph(const GraphProto& proto);
+
+  struct Results {
+    Items items;
+    // For each: the axes that it lacks in a run in which their size is 1.
+    std::vector<Ints> squeezedAxes;
+  };
+  // Imports a graph whose inputs are defined. Only the main graph's results have squeezed axes.
+  Results importGraph(const GraphProto& proto);
   // Imports a subgraph, which sees this scope's names. A loop's body gives its `iteration`.
   Items call(const GraphProto& body, const Items& arguments, Value iteration = {});
 
@@ -69,8 +75,10 @@ class Scope {
   Scope inner();
   Items callFunction(const FunctionProto& function, const Node& caller);
   void importNode(const NodeProto& proto);
-  void importNodes(std::span<const NodeProto> nodes);
-  bool acceptsBranch(std::span<const NodeProto> nodes, bool branch);
+  Results importNodes(std::span<const NodeProto> nodes, const GraphProto& proto);
+  bool accepts(std::span<const NodeProto> nodes, const Dim& decider, bool isOne);
+  std::optional<Results> importBothRanks(std::span<const NodeProto> nodes, const GraphProto& proto,
+                                         const Dim& decider);
   Dim dimOf(Value vector, int64_t index, Bounds bounds);
 
   ModelImport& model_;
@@ -78,11 +86,12 @@ class Scope {
   const FunctionProto* function_ = nullptr;
   const Node* caller_ = nullptr;
   int depth_ = 0;
+  int rankBranches_ = 0;  // how many times over the nodes are being imported for both ranks
   NodeId current_ = 0;
   Values iterations_;
   std::unordered_map<std::string_view, Item> items_;
   std::map<std::tuple<void*, int64_t, int64_t>, Dim> boundDims_;
-  std::unordered_map<const NodeProto*, bool> chosenBranches_;
+  std::vector<std::pair<Dim, bool>> takenForOne_;
 };
 
 }  // namespace partita::onnx

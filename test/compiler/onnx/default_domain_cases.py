@@ -277,3 +277,51 @@ CASES |= {
         opset=25,
     ),
 }
+
+# Where the standard is silent.
+CASES["range_of_hundredths"] = Case(
+    "float end",
+    "y = Range(zero, end, step) z = Range(zero, one, step)",
+    {"zero": np.float32(0), "one": np.float32(1), "step": np.float32(0.01)},
+    {"end": lambda size: np.float32(size["n"])},
+    "float[] y, float[] z",
+)
+CASES["linear_resize_of_bytes"] = Case(
+    "uint8[n, 2, h, w] x",
+    'y = Resize<mode = "linear">(x, , s)',
+    {"s": floats(1, 1, 2, 2)},
+    outputs="uint8[] y",
+)
+CASES["loop_with_neither_count_nor_condition"] = Case(
+    "float x",
+    """y = Loop<body = b (int64 i, bool go, float a) => (bool more, float c) {
+           c = Add(a, one) more = Less(c, ten) }>("", "", x)""",
+    {"one": np.float32(1), "ten": np.float32(10)},
+)
+for layer, gates in (("RNN", 1), ("GRU", 3), ("LSTM", 4)):
+    CASES[f"{layer}_after_no_steps"] = Case(
+        "float[h, 2, 3] x, float[1, 2, 3] start",
+        f"y, z = {layer}<hidden_size = 3>(x, k, r, , l, start)",
+        {"k": reals(1, 3 * gates, 3), "r": reals(1, 3 * gates, 3), "l": np.array([0, 4], np.int32)},
+        outputs="float[] y, float[] z",
+    )
+
+# Piece i is as many copies of step i of x as its duration says.
+UNEVEN_PIECES = """
+    count = Size(d) s = Shape(d) ones = ConstantOfShape<value = int64[1] {1}>(s)
+    durations = SplitToSequence(d, ones) steps = SplitToSequence<axis = 1>(x, ones)
+    none = SequenceEmpty()
+    all = Loop<body = b (int64 i, bool go, seq(float[]) a) => (bool more, seq(float[]) c) {
+        times = SequenceAt(durations, i) step = SequenceAt(steps, i)
+        sizes = Concat<axis = 0>(one, times, one) copies = Expand(step, sizes)
+        c = SequenceInsert(a, copies) more = Identity(go)
+    }>(count, yes, none)
+    y = ConcatFromSequence<axis = 1>(all) z = SequenceAt(all, last) l = SequenceLength(all)
+"""
+for length in ("h", 3, 40):
+    CASES[f"loop_that_appends_{length}_uneven_pieces"] = Case(
+        f"float[n, {length}, 4] x, int64[{length}] d",
+        UNEVEN_PIECES,
+        {"one": ints(1), "yes": np.True_, "last": np.int64(-1)},
+        outputs="float[] y, float[] z, int64[] l",
+    )

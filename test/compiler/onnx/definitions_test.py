@@ -104,3 +104,24 @@ def test_codes_are_packed_and_unpacked(verify, codes, radix, word):
     model = parse(graph, 29)
     x = np.random.default_rng(0).integers(0, radix, (59, 2), np.uint8)
     verify(model, by_reference(model, x))
+
+
+def test_a_loop_with_only_a_count_ignores_its_bodys_condition(verify):
+    model = parse("""(int64 n, float x) => (float[] y) {
+        y = Loop<body = b (int64 i, bool go, float a) => (bool more, float c) {
+            c = Add(a, a) more = Less(c, a) }>(n, , x) }""")
+    verify(model, ([np.int64(3), np.float32(1)], [np.float32(8)]))
+
+
+def test_a_backward_slice_to_the_largest_integer_is_empty(verify):
+    bounds = {"s": np.array([-1]), "e": np.array([2**63 - 1]), "a": np.array([0])}
+    model = parse("(float[n] x) => (float[] y) { y = Slice(x, s, e, a, s) }", **bounds)
+    x = np.ones(3, np.float32)
+    verify(model, ([x], [x[:0]]))
+
+
+def test_a_flat_picture_of_bytes_stays_flat_when_resized(verify):
+    graph = '(uint8[1, 256, 3, 3] x) => (uint8[] y) { y = Resize<mode = "linear">(x, , , s) }'
+    levels = np.arange(256, dtype=np.uint8).reshape(1, 256, 1, 1)
+    x, y = np.tile(levels, (3, 3)), np.tile(levels, (7, 11))
+    verify(parse(graph, s=np.array(y.shape)), ([x], [y]))

@@ -169,11 +169,42 @@ def test_an_input_that_decides_an_axis_is_asked_for_by_name(outputs, path):
     assert_match(outputs(model, X, np.array([1])), [X[:, None]])
 
 
-def test_squeeze_without_axes_follows_a_dynamic_size(outputs, path):
-    model = parse("(float[n, 3] x) => (float[] y) { y = Squeeze(x) }")
-    assert "--shape x=" in refusal(path, model)
-    assert_match(outputs(model, np.stack([X, X])), [np.stack([X, X])])
-    assert_match(outputs(model, X[None]), [X])
+def compiled(path, model, *options):
+    onnx.save(model, path)
+    artifact = path.with_suffix(".partita")
+    partita("compile", path, "-o", artifact, *options)
+    return lambda *inputs: run(artifact, inputs, path.parent)
+
+
+@pytest.mark.parametrize("backends", ["CpuRef", "CpuAcc,CpuRef"])
+def test_squeeze_without_axes_follows_dynamic_sizes(path, backends):
+    model = parse("""(float[n, 1, 3, s] x) => (float[] y, float[] z) {
+        r = Squeeze(x) y = Neg(r) z = Relu(x) }""")
+    outputs_for = compiled(path, model, "--backends", backends)
+    for n, s in (2, 4), (1, 4), (2, 1), (1, 1):
+        x = np.arange(n * 3 * s, dtype=np.float32).reshape(n, 1, 3, s)
+        assert_match(outputs_for(x), [-x.squeeze(), x])
+
+
+def test_nodes_after_a_squeeze_see_the_rank_that_it_gives(path):
+    model = parse("(float[n, 3] x) => (float[] y) { r = Squeeze(x) y = Softmax<axis = 0>(r) }")
+    outputs_for = compiled(path, model, *REFERENCE)
+    assert_match(outputs_for(np.stack([X, X])), [np.full((2, 3), 0.5, np.float32)])
+    assert_match(outputs_for(X[None]), [np.exp(X) / np.exp(X).sum()])
+
+
+def test_a_rank_that_no_output_can_follow_asks_for_the_shape(path):
+    model = parse("(float[n, 3] x) => (float[] y) { r = Squeeze(x) y = ReduceSum(r) }")
+    assert "--" in refusal(path, model)
+
+
+def test_an_output_that_is_not_kept_blocks_nothing(outputs, path):
+    model = parse("""(float[3] x, string[1] s) => (float[] y, float[] z, string[] t) {
+        y = Neg(x) z = Mystery(x) t = StringNormalizer(s) }""")
+    assert_match(outputs(model, X, options=["--keep-output", "y"]), [-X])
+    message = refusal(path, model, "--keep-output", "z")
+    assert "Mystery" in message
+    assert "StringNormalizer" not in message
 
 
 SQUEEZE_IF_ONE = """
@@ -195,10 +226,11 @@ def test_an_if_that_changes_rank_keeps_the_branch_that_its_readers_take(path):
         run(artifact, [np.stack([X, X], 1)], path.parent)
 
 
-def test_an_if_whose_readers_take_both_ranks_asks_for_the_shape(outputs, path):
+def test_an_if_whose_readers_take_both_ranks_gives_both(path):
     model = parse(f"(float[3, n] x) => (float[] y) {{ {SQUEEZE_IF_ONE} y = Neg(r) }}")
-    assert "--shape x=" in refusal(path, model)
-    assert_match(outputs(model, X[:, None]), [-X])
+    outputs_for = compiled(path, model, *REFERENCE)
+    assert_match(outputs_for(X[:, None]), [-X])
+    assert_match(outputs_for(np.stack([X, X], 1)), [-np.stack([X, X], 1)])
 
 
 def test_damage_in_a_branch_is_found_while_compiling(path):

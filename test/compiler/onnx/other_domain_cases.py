@@ -209,3 +209,18 @@ CASES["skip_norm_statistics"] = Case(
     {"g": reals(8)},
     outputs="float[] y, float[] m, float[] r, float[] z, float[] zm, float[] zr",
 )
+
+for weights, target, transform in itertools.product(
+    ("0.2, 0.7", "-0.3, 0.3"), (0, 1), ("NONE", "LOGISTIC")
+):
+    CASES[f"binary_tree_{weights[:3]}_{target}_{transform}"] = Case(
+        "float[h, 1] x",
+        f"""l, y = ai.onnx.ml.TreeEnsembleClassifier<
+                classlabels_int64s = [5, 9], class_ids = [{target}, {target}],
+                class_nodeids = [1, 2], class_treeids = [0, 0], class_weights = [{weights}],
+                nodes_modes = ["BRANCH_LEQ", "LEAF", "LEAF"], nodes_treeids = [0, 0, 0],
+                nodes_nodeids = [0, 1, 2], nodes_featureids = [0, 0, 0],
+                nodes_values = [0.0, 0.0, 0.0], nodes_truenodeids = [1, 0, 0],
+                nodes_falsenodeids = [2, 0, 0], post_transform = "{transform}">(x)""",
+        outputs="int64[] l, float[] y",
+    )

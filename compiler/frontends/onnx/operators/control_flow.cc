@@ -14,6 +14,7 @@ constexpr int64_t kTensor = -1, kStack = -2, kNothing = -3;
 Ints structureOf(const Items& items) {
   Ints structure;
   for (const Item& item : items) {
+    if (item.uneven) unsupported("a branch cannot give a sequence of unknown length and sizes");
     const int64_t kind = item.tensor ? kTensor : (item.stack ? kStack : kNothing);
     structure.push_back(item.sequence ? std::ssize(*item.sequence) : kind);
   }
@@ -78,7 +79,8 @@ Items ifOf(const Node& node) {
   if (const Constant* known = condition.asConstant()) {
     return withoutOtherBranch(node, known->splatValue() != 0, "its branch is never taken");
   }
-  if (const std::optional<bool> chosen = node.scope().chosenBranch(node.proto())) {
+  const std::optional<Shape> decider = condition.asDims();
+  if (const auto chosen = decider ? node.scope().takesForOne(decider->front()) : std::nullopt) {
     return onlyBranch(node, *chosen, "its result has a rank that the later nodes do not take");
   }
 
@@ -103,7 +105,7 @@ Items ifOf(const Node& node) {
     if (first->first != structureOf(items)) {
       unsupported("both branches must give sequences of one length, and optionals alike");
     }
-    if (first->second != ranks && condition.asDims()) throw UndecidedRank{*condition.asDims()};
+    if (first->second != ranks && decider) throw UndecidedRank{decider->front()};
     if (first->second != ranks) requireConstant(condition, "a condition that decides a rank");
     return tensors;
   };
@@ -119,6 +121,8 @@ Items ifOf(const Node& node) {
 // ---- Loop ----
 
 constexpr double kMostUnrolledTrips = 1024;
+// So few uneven pieces are cheaper to write out than to measure and pad.
+constexpr double kFewTrips = 16;
 
 // What is stacked must have one size in all iterations. Where inference cannot show that, as for
 // x[i:i+1], the declared size is taken and checked at run time.
@@ -131,6 +135,10 @@ Value withDeclaredSizes(Value x, const ValueInfoProto& declared) {
   }
   return reshape(x, shape);
 }
+
+// The standard ignores the body's condition unless the node has one too. With no count either, such
+// a loop would never end, so there it counts, as in ONNX Runtime.
+bool heedsCondition(const Node& node) { return node.has(1) || !node.has(0); }
 
 // The body's results: the condition, the carried values, then those to stack.
 Items iterate(const Node& node, Value iteration, const Items& carried) {
@@ -146,6 +154,11 @@ Items iterate(const Node& node, Value iteration, const Items& carried) {
   Items arguments{asDeclared(0, iteration), asDeclared(1, scalar(node.graph(), DType::kBool, 1))};
   arguments.insert(arguments.end(), carried.begin(), carried.end());
   Items results = node.scope().call(body, arguments, iteration);
+  const Constant* proceeds = asTensors({results.front()}).front().asConstant();
+  if (!node.has(0) && !node.has(1) && proceeds != nullptr && proceeds->splatValue() != 0 &&
+      iteration.asConstant() == nullptr) {
+    invalid("a loop with no count, whose condition always holds, never ends");
+  }
   for (size_t i = carried.size() + 1; i < results.size(); ++i) {
     if (results[i].tensor)
       results[i].tensor = withDeclaredSizes(results[i].tensor, body.outputs[i]);
@@ -163,7 +176,7 @@ Items unrolledLoop(const Node& node, Items carried) {
     const Items results = iterate(node, dimValue(node.graph(), i), carried);
     const auto stacked = results.begin() + 1 + std::ssize(carried);
     const Value condition = asTensors({results.front()}).front();
-    proceeds = !node.has(1) || requireConstant(condition, kRole).splatValue() != 0;
+    proceeds = !heedsCondition(node) || requireConstant(condition, kRole).splatValue() != 0;
     carried.assign(results.begin() + 1, stacked);
     const Values slices = asTensors({stacked, results.end()});
     stacks.resize(slices.size());
@@ -208,8 +221,11 @@ Item withAppended(const Item& sequence, Value stack) {
   return {.stack = concat({before, stack}, 0)};
 }
 
+// What to stack for the tensor that an iteration appends to one of the carried sequences.
+using Stacking = std::function<Value(size_t sequence, Value piece)>;
+
 // The body gets each sequence empty, and what it appends is stacked.
-Items rolledLoop(const Node& node, Value limit, const Items& carried) {
+Items rolledLoop(const Node& node, Value limit, const Items& carried, const Stacking& stacking) {
   Values initial;
   for (const Item& item : carried) {
     if (item.tensor) initial.push_back(item.tensor);
@@ -222,12 +238,12 @@ Items rolledLoop(const Node& node, Value limit, const Items& carried) {
     }
     const Items results = iterate(node, iteration, arguments);
     const Value proceed = asTensors({results.front()}).front();
-    Iteration next{node.has(1) ? proceed : Value()};
+    Iteration next{heedsCondition(node) ? proceed : Value()};
     for (size_t i = 0; i + 1 < results.size(); ++i) {
       const Item& result = results[i + 1];
       if (i < carried.size() && !carried[i].tensor && result.sequence &&
           result.sequence->size() == 1) {
-        next.stacked.push_back(result.sequence->front());
+        next.stacked.push_back(stacking(i, result.sequence->front()));
       } else {
         (i < carried.size() ? next.carried : next.stacked).push_back(asTensors({result}).front());
       }
@@ -244,8 +260,58 @@ Items rolledLoop(const Node& node, Value limit, const Items& carried) {
   return items;
 }
 
+// For pieces whose sizes differ. A first loop measures them, which leaves the rest of its body
+// dead, and a second stacks them, padded to the largest. Carrying what has been joined so far would
+// copy it in every iteration.
+Items unevenLoop(const Node& node, Value limit, const Items& carried) {
+  Graph& graph = node.graph();
+  for (const Item& item : carried) {
+    if (item.tensor || (item.sequence && item.sequence->empty())) continue;
+    unsupported("a loop of unknown length can append uneven tensors only to an empty sequence");
+  }
+  std::vector<Shape> measured(carried.size());
+  const uint64_t streams = node.scope().model().unseededStreams;
+  const Items sizes = rolledLoop(node, limit, carried, [&](size_t sequence, Value piece) {
+    measured[sequence] = piece.shape();
+    return dimsVector(graph, piece.shape());
+  });
+  // Both loops must draw the same random numbers.
+  node.scope().model().unseededStreams = streams;
+
+  const auto sizesAlong = [&](size_t sequence, int axis) {
+    return squeeze(sliceAxis(sizes[sequence].stack, 1, axis, 1), {1});
+  };
+  std::vector<Shape> largest = measured;
+  for (size_t i = 0; i < carried.size(); ++i) {
+    for (int axis = 0; axis < std::ssize(largest[i]); ++axis) {
+      if (largest[i][axis].isStatic()) continue;
+      largest[i][axis] = bindDim(relu(reduce(Combiner::kMax, sizesAlong(i, axis), {0})),
+                                 {0, Symbol::kLargest}, measured[i][axis].typical());
+    }
+  }
+  Items results = rolledLoop(node, limit, carried, [&](size_t sequence, Value piece) {
+    Shape padding;
+    for (int axis = 0; axis < piece.rank(); ++axis) {
+      // A size that the body decides is another symbol each time that the body is imported.
+      const bool varies = piece.dim(axis) != measured[sequence].at(axis);
+      padding.push_back(varies ? largest[sequence][axis] - piece.dim(axis) : 0);
+    }
+    return pad(piece, Shape(piece.rank(), 0), padding);
+  });
+  for (size_t i = 0; i < carried.size(); ++i) {
+    if (carried[i].tensor) continue;
+    UnevenStack uneven{results[i].stack};
+    for (int axis = 0; axis + 1 < uneven.padded.rank(); ++axis) {
+      const bool varies = uneven.padded.dim(axis + 1) != measured[i][axis];
+      uneven.sizes.push_back(varies ? reshape(sizesAlong(i, axis), {uneven.padded.dim(0)})
+                                    : Value());
+    }
+    results[i] = {.uneven = uneven};
+  }
+  return results;
+}
+
 Items loopOf(const Node& node) {
-  if (!node.has(0) && !node.has(1)) invalid("a loop with no count and no condition never ends");
   const Items carried(node.items().begin() + std::min(2, node.inputCount()), node.items().end());
   bool hasSequences = false;
   for (size_t i = 0; i < carried.size(); ++i) {
@@ -254,15 +320,22 @@ Items loopOf(const Node& node) {
     hasSequences = true;
   }
   const Value limit = node.has(0) ? node.scalarInput(0) : dimValue(node.graph(), Bounds::kHighest);
+  const auto isAtMost = [&](double trips) {
+    return limit.asConstant() != nullptr && limit.asConstant()->splatValue() <= trips;
+  };
   try {
-    return rolledLoop(node, limit, carried);
+    return rolledLoop(node, limit, carried, [](size_t, Value piece) { return piece; });
   } catch (const Error& error) {
-    // Written out, a body may change a rank, or use the iteration's number as an axis.
-    const bool isShort =
-        limit.asConstant() && limit.asConstant()->splatValue() <= kMostUnrolledTrips;
-    if (error.code() != ErrorCode::kUnsupported || !(isShort || hasSequences)) throw;
-    return unrolledLoop(node, carried);
+    if (error.code() != ErrorCode::kUnsupported) throw;
+    if (!hasSequences && !isAtMost(kMostUnrolledTrips)) throw;
   }
+  try {
+    if (hasSequences && !isAtMost(kFewTrips)) return unevenLoop(node, limit, carried);
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::kUnsupported) throw;
+  }
+  // Written out, a body may change a rank, or use the iteration's number as an axis.
+  return unrolledLoop(node, carried);
 }
 
 // ---- Scan ----

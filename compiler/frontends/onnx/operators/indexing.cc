@@ -23,10 +23,21 @@ Value gatherOf(const Node& node) {
   return reshape(sliceAxis(x, axis, index < 0 ? size + index : index, 1), shape);
 }
 
-Combiner combinerOf(const Node& node) {
+// Scatters input 2 into input 0 by the node's reduction.
+Value scattered(const Node& node, const std::function<Value(Value, Value, Combiner)>& write) {
   constexpr Combiner kCombiners[] = {Combiner::kReplace, Combiner::kSum, Combiner::kProduct,
                                      Combiner::kMin, Combiner::kMax};
-  return kCombiners[node.choice("reduction", {"none", "add", "mul", "min", "max"})];
+  const Value x = node.input(0), updates = node.input(2);
+  const int reduction = node.choice("reduction", {"none", "add", "mul", "min", "max", "mean"});
+  if (reduction < std::ssize(kCombiners)) return write(x, updates, kCombiners[reduction]);
+  const bool isReal = isFloat(x.element());
+  const DType wide = isReal || bitsOf(x.element()) == 64 ? widened(x).element() : DType::kI64;
+  const auto ones = [&](Value like) { return full(node.graph(), wide, like.shape(), 1); };
+  const Value sums = write(cast(x, wide), cast(updates, wide), Combiner::kSum);
+  const Value counts = write(ones(x), ones(updates), Combiner::kSum);
+  const Value means = sums / counts;
+  // Integers are rounded down.
+  return cast(isReal ? means : where(means * counts > sums, means - 1, means), x.element());
 }
 
 Value gatherElementsOf(const Node& node) {
@@ -38,12 +49,15 @@ Value gatherNdOf(const Node& node) {
 }
 
 Value scatterElementsOf(const Node& node) {
-  return scatterElements(node.input(0), node.input(1), node.input(2), node.integer("axis", 0),
-                         combinerOf(node), kFromEnd);
+  return scattered(node, [&](Value x, Value updates, Combiner combiner) {
+    return scatterElements(x, node.input(1), updates, node.integer("axis", 0), combiner, kFromEnd);
+  });
 }
 
 Value scatterNdOf(const Node& node) {
-  return scatterNd(node.input(0), node.input(1), node.input(2), combinerOf(node), kFromEnd);
+  return scattered(node, [&](Value x, Value updates, Combiner combiner) {
+    return scatterNd(x, node.input(1), updates, combiner, kFromEnd);
+  });
 }
 
 Value flattened(Value x) { return reshape(x, {x.type().count()}); }

@@ -46,11 +46,9 @@ Value groupedMatMul(const Node& node) {
   const bool isTransposed = node.flag("transB");
   const Shape shape{x.dim(0), selections.dim(1), weights.dim(isTransposed ? 1 : 2)};
   const Dim count = shape[0] * shape[1];
-  const Value groups = reshape(cast(selections, DType::kI64), {count});
   if (count == 0) return full(graph, x.element(), shape, 0);
-  const Value isOutside = (groups < 0) | (groups >= dimValue(graph, weights.dim(0)));
-  guard(graph, -bindDim(cast(reduce(Combiner::kMax, isOutside, {0}), DType::kI64), {0, 1}),
-        "a group's index is negative or not below {}", {weights.dim(0)});
+  const Value checked = checkIndices(selections, weights.dim(0), NegativeIndices::kFail);
+  const Value groups = reshape(cast(checked, DType::kI64), {count});
   const auto multiplyGroup = [&](Value group, const Values& before) {
     const Value places = truePositions(equal(groups, group));
     const auto withProducts = [&] {

@@ -257,23 +257,32 @@ Value treeRegressor(const Node& node) {
   return cast(postTransformed(node, plusBase(scores, realsOf(node, "base_values"))), DType::kF32);
 }
 
+// Exporters of two classes keep one score, the second class's, under either class's index. The
+// standard is silent on that. ONNX Runtime takes it for a probability if no weight is negative, and
+// else for a margin.
+Values binaryClassifier(const Node& node, const Forest& forest, Value labels, Value votes) {
+  const int64_t target = forest.votes.front().target;
+  std::vector<double> base = realsOf(node, "base_values");
+  if (base.size() > 1) base = {base[target]};
+  const Value second = plusBase(sliceAxis(votes, 1, target, 1), base);
+  const bool isProbability =
+      std::ranges::all_of(forest.votes, [](const Vote& vote) { return vote.weight >= 0; });
+  const Value winner = cast(second > (isProbability ? 0.5 : 0), DType::kI64);
+  const Value first = target == 1 ? sliceAxis(votes, 1, 0, 1)
+                      : isProbability && node.text("post_transform", "NONE") == "NONE" ? 1 - second
+                                                                                       : -second;
+  return {gather(labels, squeeze(winner, {1}), 0),
+          cast(postTransformed(node, concat({first, second}, 1)), DType::kF32)};
+}
+
 Values treeClassifier(const Node& node) {
   const Value labels = labelsOf(node, "classlabels_int64s");
   const Forest forest = listedForest(node, "class");
-  std::vector<double> base = realsOf(node, "base_values");
-  Value scores = tally(forest, featuresOf(node), labels.dim(0).value(), Combiner::kSum);
+  const Value votes = tally(forest, featuresOf(node), labels.dim(0).value(), Combiner::kSum);
   const auto isLikeFirst = [&](const Vote& vote) { return vote.target == forest.votes[0].target; };
-  if (labels.dim(0) == 2 && std::ranges::all_of(forest.votes, isLikeFirst)) {
-    // Exporters of two classes keep one score, the second class's: a probability or a margin.
-    if (base.size() > 1) base = {base.back()};
-    const Value second = plusBase(reduce(Combiner::kSum, scores, {1}), base);
-    const bool isProbability =
-        node.text("post_transform", "NONE") == "NONE" &&
-        std::ranges::all_of(forest.votes, [](const Vote& vote) { return vote.weight >= 0; });
-    scores = concat({isProbability ? 1 - second : -second, second}, 1);
-  } else {
-    scores = plusBase(scores, base);
-  }
+  if (labels.dim(0) == 2 && !forest.votes.empty() && std::ranges::all_of(forest.votes, isLikeFirst))
+    return binaryClassifier(node, forest, labels, votes);
+  const Value scores = plusBase(votes, realsOf(node, "base_values"));
   return {bestLabels(labels, scores), cast(postTransformed(node, scores), DType::kF32)};
 }
 

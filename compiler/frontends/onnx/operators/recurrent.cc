@@ -61,7 +61,10 @@ class Layer {
       const Recurrence done = recur(projected, initial, cell, direction_ == 1 || direction == 1,
                                     node_.optionalInput(4));
       parts[0].push_back(unsqueeze(done.outputs, {1}));
-      for (int i = 0; i < states; ++i) parts[i + 1].push_back(unsqueeze(done.state[i], {0}));
+      for (int i = 0; i < states; ++i) {
+        const Value last = node_.has(5 + i) ? zeroWhereEmpty(done.state[i]) : done.state[i];
+        parts[i + 1].push_back(unsqueeze(last, {0}));
+      }
     }
     Values results{moveAxis(concat(parts[0], 1), 2, isBatchFirst_ ? 0 : 2)};
     for (int i = 1; i <= states; ++i) results.push_back(timeFirst(concat(parts[i], 0)));
@@ -69,6 +72,13 @@ class Layer {
   }
 
  private:
+  // The standard does not say what state a sequence of no steps ends in. ONNX Runtime gives zeros.
+  Value zeroWhereEmpty(Value state) const {
+    if (!node_.has(4) && provablyLess(0, input_.dim(0))) return state;
+    const Value lengths = node_.has(4) ? reshape(node_.input(4), {state.dim(0), 1})
+                                       : dimValue(node_.graph(), input_.dim(0));
+    return where(lengths > 0, state, 0);
+  }
   Value timeFirst(Value x) const { return isBatchFirst_ ? moveAxis(x, 1, 0) : x; }
 
   const Node& node_;

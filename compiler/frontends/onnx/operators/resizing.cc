@@ -70,8 +70,20 @@ ResizeMethod methodOf(const Node& node) {
           node.real("extrapolation_value", 0)};
 }
 
+// Toward zero. A rounding error must not turn a flat region of 100 into 99.
+Value truncated(Value x, DType element) {
+  constexpr double kRoundingError = 1e-4;
+  const Value nearest = unary(Unary::kRoundEven, x);
+  return cast(where(abs(x - nearest) < kRoundingError, nearest, x), element);
+}
+
 // Images are resized channels-last, where each gather moves whole rows of channels.
 Value resizeImage(Value x, std::vector<ResizedAxis> axes, const ResizeMethod& method) {
+  // The standard does not say how integers round. ONNX Runtime truncates, unless it antialiases.
+  if (isInteger(x.element()) && method.interpolation == Interpolation::kLinear &&
+      !method.antialias) {
+    return truncated(resizeImage(cast(x, DType::kF32), axes, method), x.element());
+  }
   if (x.rank() < 4) return resize(x, axes, method);
   for (ResizedAxis& each : axes) {
     const int axis = normalizeAxis(each.axis, x.rank());

@@ -2,6 +2,7 @@
 // is not a stack.
 #include <numeric>
 
+#include "compiler/frontends/composites/indexing.h"
 #include "compiler/frontends/onnx/operators/table.h"
 #include "compiler/frontends/onnx/scope.h"
 
@@ -34,13 +35,17 @@ int64_t positionIn(const Node& node, int index, int64_t last) {
 Value stackIn(const Node& node) { return node.item(0).stack; }
 
 Value sequenceLength(const Node& node) {
-  const Value stack = stackIn(node);
+  const std::optional<UnevenStack> uneven = node.item(0).uneven;
+  const Value stack = uneven ? uneven->padded : stackIn(node);
   return dimValue(node.graph(), stack ? stack.dim(0) : std::ssize(node.sequence(0)));
 }
 
 Value sequenceAt(const Node& node) {
   const Value position = node.scalarInput(1);
-  const Value stack = position.asConstant() != nullptr ? stackIn(node) : asStack(node.items()[0]);
+  if (const std::optional<UnevenStack> uneven = node.item(0).uneven) {
+    return tensorAt(*uneven, checkIndices(position, uneven->padded.dim(0)), node.scope());
+  }
+  const Value stack = position.asConstant() != nullptr ? stackIn(node) : asStack(node.item(0));
   if (stack) return gather(stack, checkIndices(position, stack.dim(0)), 0);
   const Values tensors = node.sequence(0);
   return tensors[positionIn(node, 1, std::ssize(tensors) - 1)];
@@ -65,9 +70,41 @@ Items sequenceErase(const Node& node) {
   return asSequence(tensors);
 }
 
+// A run fails if the tensors differ along any axis but `joined`.
+void requireEven(const UnevenStack& uneven, std::optional<int> joined) {
+  Graph& graph = uneven.padded.graph();
+  for (int axis = 0; axis < std::ssize(uneven.sizes); ++axis) {
+    if (!uneven.sizes[axis] || axis == joined) continue;
+    const Dim& largest = uneven.padded.dim(axis + 1);
+    const Dim smallest =
+        bindDim(minimum(reduce(Combiner::kMin, uneven.sizes[axis], {0}), dimValue(graph, largest)));
+    guard(graph, smallest - largest,
+          fmt::format("it cannot join tensors of {{}} and {{}} along axis {}", axis),
+          {smallest, largest});
+  }
+}
+
+// Joins the tensors along an axis on which they differ.
+Value withoutPadding(const UnevenStack& uneven, int axis) {
+  const Value padded = moveAxis(uneven.padded, axis + 1, 1);
+  Shape rows(padded.shape().begin() + 1, padded.shape().end());
+  rows.front() = padded.dim(0) * padded.dim(1);
+  const Value isFilled =
+      iota(padded.graph(), DType::kI64, {1, padded.dim(1)}, 1) < unsqueeze(uneven.sizes[axis], {1});
+  const Value kept = truePositions(reshape(isFilled, {rows.front()}));
+  return moveAxis(gather(reshape(padded, rows), kept, 0), 0, axis);
+}
+
 Value concatFromSequence(const Node& node) {
   const bool addsAxis = node.flag("new_axis");
-  const Value stack = stackIn(node);
+  Value stack = stackIn(node);
+  if (const std::optional<UnevenStack> uneven = node.item(0).uneven) {
+    stack = uneven->padded;
+    std::optional<int> joined;
+    if (!addsAxis) joined = normalizeAxis(node.integer("axis"), stack.rank() - 1);
+    requireEven(*uneven, joined);
+    if (joined && uneven->sizes[*joined]) return withoutPadding(*uneven, *joined);
+  }
   if (!stack) {
     Values tensors = node.sequence(0);
     for (Value& tensor : tensors)
@@ -81,6 +118,15 @@ Value concatFromSequence(const Node& node) {
   return reshape(moveAxis(stack, 0, axis), shape);
 }
 
+// The one size of a list of equal sizes whose length only the run knows, as ConstantOfShape makes.
+std::optional<int64_t> repeatedSize(Value sizes) {
+  const Op repeat = sizes.producedBy(Primitive::kBroadcast);
+  if (!repeat || isStatic(sizes.shape())) return std::nullopt;
+  const std::optional<Shape> known = repeat.operand(0).asDims();
+  if (!known || known->size() != 1 || !known->front().isStatic()) return std::nullopt;
+  return known->front().value();
+}
+
 Items splitToSequence(const Node& node) {
   const Value x = node.input(0);
   const int axis = normalizeAxis(node.integer("axis", 0), x.rank());
@@ -91,6 +137,12 @@ Items splitToSequence(const Node& node) {
   const bool keepsAxis = !isSingly || node.flag("keepdims", true);
   Shape sizes;
   if (node.has(1) && node.input(1).rank() > 0) {
+    if (const std::optional<int64_t> each = repeatedSize(node.input(1, 1)); each >= 0) {
+      Shape shape = x.shape();
+      shape[axis] = *each;
+      shape.insert(shape.begin() + axis, node.input(1).dim(0));
+      return {{.stack = moveAxis(reshape(x, shape), axis, 0)}};
+    }
     sizes = node.dims(1);
   } else {
     const Dim each = node.has(1) ? node.dim(1, {1, Symbol::kLargest}) : 1;
@@ -120,7 +172,7 @@ Items sequenceMap(const Node& node) {
   const size_t length = node.sequence(0).size();
   Items inputs = node.items();
   for (int i = 0; i < node.inputCount(); ++i) {
-    if (inputs[i].stack) inputs[i] = {.sequence = node.sequence(i)};
+    if (inputs[i].stack || inputs[i].uneven) inputs[i] = {.sequence = node.sequence(i)};
   }
   Items results(body.outputs.size(), {.sequence = Values()});
   for (size_t position = 0; position < length; ++position) {

@@ -99,22 +99,20 @@ Value squeezeAxes(const Node& node) {
   const Value x = node.input(0);
   Ints axes = node.integersOrInput("axes", 13, 1);
   if (!axes.empty()) return squeeze(x, axes);
-  const std::optional<bool> dropsDynamic = node.scope().chosenBranch(node.proto());
-  Shape undecided;
+  Ints kept;
   for (int axis = 0; axis < x.rank(); ++axis) {
     const Dim& size = x.dim(axis);
     if (provablyLess(1, size) || size == 0) continue;
-    const bool isOpen = !size.isStatic() && isSetByInputs(node.graph(), size);
-    if (size == 1 || (isOpen && dropsDynamic == true)) {
-      axes.push_back(axis);
-    } else if (isOpen && !dropsDynamic) {
-      undecided.push_back(size);
-    } else {
-      guard(node.graph(), max(size - 1, 1 - size) - 1,
-            fmt::format("axis {} is 1, but Squeeze was compiled to keep it", axis));
-    }
+    std::optional<bool> isOne = size == 1;
+    if (!size.isStatic() && isSetByInputs(node.graph(), size))
+      isOne = node.scope().takesForOne(size);
+    if (!isOne) throw UndecidedRank{size};
+    (*isOne ? axes : kept).push_back(axis);
   }
-  if (!undecided.empty()) throw UndecidedRank{undecided};
+  for (const int64_t axis : kept) {
+    guard(node.graph(), max(x.dim(axis) - 1, 1 - x.dim(axis)) - 1,
+          fmt::format("axis {} is 1, but Squeeze was compiled to keep it", axis));
+  }
   return squeeze(x, axes);
 }
 
