@@ -114,6 +114,23 @@ def test_one_executable_holds_the_runtime_and_the_artifact(tmp_path):
     assert partita(program=[*board("cortex-a53")[:-1], program]) == "7\n"
 
 
+def test_the_runtime_avoids_the_cortex_a53s_erratum_843419():
+    """No adrp that ends a page comes before another access, and then one through its result."""
+    dist = Path(os.environ["PARTITA_AARCH64_DIST"])
+    for path in [dist / "bin/partita", *dist.glob("lib/*.so")]:
+        words = np.fromfile(path, np.uint32).tolist()
+        for at in (end + i for end in range(1022, len(words) - 4, 1024) for i in (0, 1)):
+            adrp, second, third, fourth = words[at : at + 4]
+            if adrp & 0x9F000000 != 0x90000000:
+                continue
+            use = 0x39000000 | (adrp & 31) << 5
+            is_branch = third & 0x1C000000 == 0x14000000
+            is_used = use in (third & 0x3B0003E0, 0 if is_branch else fourth & 0x3B0003E0)
+            is_store = second & 0x3BC00000 == 0x39000000
+            keeps_base = is_store or (second & 0x3B000000 == 0x39000000 and (second ^ adrp) & 31)
+            assert not (is_used and keeps_base), f"{path} at {4 * at:#x}"
+
+
 def test_the_manuals_walk_from_server_to_board(tmp_path):
     def on_board(*arguments):
         return partita(*arguments, environment=LEVELS[1].environment, program=LEVELS[1].runner)

@@ -91,6 +91,7 @@ filegroup(name = "none")
             [
                 "-L{}/lib".format(AARCH64_LIBRARIES),
                 "-static-libgcc",
+                "-Wl,--fix-cortex-a53-843419",
                 "-Wl,-rpath,$ORIGIN/../lib/partita/third_party",
                 "-Wl,--strip-all",
             ],

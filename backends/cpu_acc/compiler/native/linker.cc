@@ -1,9 +1,9 @@
-// Kernels refer only to their own constants, so a handful of relocations is all there is to link.
-// The result needs no dynamic loader, which makes loading a copy and an mprotect.
+#include "backends/cpu_acc/compiler/native/linker.h"
+
 #include <elf.h>
 
-#include "backends/cpu_acc/compiler/native/machine_code.h"
 #include "base/error.h"
+#include "base/rounding.h"
 
 namespace partita::cpu_acc {
 namespace {
@@ -36,6 +36,50 @@ uint32_t referenceBits(uint32_t kind, int64_t place, int64_t target) {
   }
 }
 
+uint32_t wordAt(const std::vector<uint8_t>& bytes, int64_t place) {
+  uint32_t word = 0;
+  std::memcpy(&word, &bytes[place], sizeof word);
+  return word;
+}
+
+void setWord(std::vector<uint8_t>& bytes, int64_t place, uint32_t word) {
+  std::memcpy(&bytes[place], &word, sizeof word);
+}
+
+// Erratum 843419: a Cortex-A53 may compute a wrong address in the last of these instructions.
+//
+//   adrp xN, page                in one of the last two words of a 4 KB page
+//   any load or store
+//   (one more instruction)
+//   a load or store at [xN, #unsigned offset]
+//
+// Returns the place of that last one. Arm's notice has further conditions, but moving an
+// instruction needlessly does no harm.
+std::optional<int64_t> accessAtRisk(const std::vector<uint8_t>& bytes, int64_t adrp) {
+  const auto matches = [&](int64_t place, uint32_t mask, uint32_t bits) {
+    return place + 4 <= std::ssize(bytes) && (wordAt(bytes, place) & mask) == bits;
+  };
+  const bool precedesLoadOrStore = matches(adrp + 4, 0x0a000000, 0x08000000);
+  if ((adrp & 0xfff) < 0xff8 || !precedesLoadOrStore) return std::nullopt;
+  const uint32_t base = wordAt(bytes, adrp) & 31;
+  for (const int64_t place : {adrp + 8, adrp + 12}) {
+    if (matches(place, 0x3b0003e0, 0x39000000 | base << 5)) return place;
+  }
+  return std::nullopt;
+}
+
+// Moves the instruction to the end of the code, and branches there and back.
+void moveToVeneer(std::vector<uint8_t>& bytes, int64_t place) {
+  const auto branch = [](int64_t distance) {
+    return 0x14000000 | (static_cast<uint32_t>(distance >> 2) & 0x3ffffff);
+  };
+  const int64_t veneer = roundUp(std::ssize(bytes), 4);
+  bytes.resize(veneer + 8);
+  setWord(bytes, veneer, wordAt(bytes, place));
+  setWord(bytes, veneer + 4, branch(place - veneer));
+  setWord(bytes, place, branch(veneer - place));
+}
+
 }  // namespace
 
 MachineCode linkObject(std::string_view object) {
@@ -65,6 +109,7 @@ MachineCode linkObject(std::string_view object) {
     return starts[symbol.st_shndx] + static_cast<int64_t>(symbol.st_value);
   };
 
+  std::vector<int64_t> atRisk;
   for (const Elf64_Shdr& section : sections) {
     if (section.sh_type != SHT_RELA) continue;
     for (const Elf64_Rela& relocation :
@@ -72,12 +117,14 @@ MachineCode linkObject(std::string_view object) {
       const int64_t place = starts.at(section.sh_info) + static_cast<int64_t>(relocation.r_offset);
       const int64_t target =
           addressOf(symbols[ELF64_R_SYM(relocation.r_info)]) + relocation.r_addend;
-      uint32_t word = 0;
-      std::memcpy(&word, &code.bytes[place], sizeof word);
-      word |= referenceBits(ELF64_R_TYPE(relocation.r_info), place, target);
-      std::memcpy(&code.bytes[place], &word, sizeof word);
+      const uint32_t kind = ELF64_R_TYPE(relocation.r_info);
+      setWord(code.bytes, place, wordAt(code.bytes, place) | referenceBits(kind, place, target));
+      if (kind != R_AARCH64_ADR_PREL_PG_HI21) continue;
+      if (const auto access = accessAtRisk(code.bytes, place)) atRisk.push_back(*access);
     }
   }
+  // They move once they are relocated.
+  for (const int64_t place : atRisk) moveToVeneer(code.bytes, place);
   for (const Elf64_Sym& symbol : symbols) {
     if (ELF64_ST_TYPE(symbol.st_info) == STT_FUNC) code.entries[nameOf(symbol)] = addressOf(symbol);
   }

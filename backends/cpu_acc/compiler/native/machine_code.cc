@@ -45,9 +45,11 @@ std::unique_ptr<llvm::TargetMachine> machineFor(const InstructionSet& set) {
   const llvm::Triple triple(fmt::format("{}-unknown-linux-gnu", set.architecture));
   std::string error;
   const llvm::Target* target = llvm::TargetRegistry::lookupTarget(triple, error);
+  std::string features = fmt::format("+{}", fmt::join(set.features, ",+"));
+  // A Cortex-A53 may get a 64-bit multiply-add wrong straight after a load or store.
+  if (set.isArm() && !set.hasByteDot) features += ",+fix-cortex-a53-835769";
   return std::unique_ptr<llvm::TargetMachine>(target->createTargetMachine(
-      triple, set.isArm() ? "generic" : "x86-64", fmt::format("+{}", fmt::join(set.features, ",+")),
-      {}, llvm::Reloc::PIC_));
+      triple, set.isArm() ? "generic" : "x86-64", features, {}, llvm::Reloc::PIC_));
 }
 
 std::unique_ptr<llvm::Module> translate(const std::string& text, llvm::LLVMContext& context) {
