@@ -3,6 +3,7 @@
 #include "compiler/codegen/element_types.h"
 #include "compiler/codegen/quantization.h"
 #include "compiler/codegen/transcendental.h"
+#include "compiler/transforms/matching.h"
 
 namespace partita {
 namespace {
@@ -117,7 +118,10 @@ Expr lowerElementwise(Op op, std::span<const Expr> operands, LastBit lastBit) {
   switch (op.primitive()) {
     case Primitive::kUnary: return lowerUnary(op.choice<Unary>("function"), operands[0]);
     case Primitive::kBinary: {
-      const auto lower = lastBit == LastBit::kFree && isFloat(to) ? relaxedBinary : lowerBinary;
+      // A sum of whole numbers is exact, and floor(41 * (1 / 41)) is 0.
+      const bool isFree = lastBit == LastBit::kFree && isFloat(to) &&
+                          !(op.is(Binary::kDiv) && isRoundingSensitive(op.result()));
+      const auto lower = isFree ? relaxedBinary : lowerBinary;
       return lower(op.choice<Binary>("function"), operands[0], operands[1]);
     }
     case Primitive::kCompare: {

@@ -58,5 +58,15 @@ TEST_CASE("every small float converts exactly, both ways") {
       {{x}}, {});
 }
 
+TEST_CASE("A sum that is divided and then rounded down is divided exactly", "[division]") {
+  Compiled compiled(
+      [](Graph& graph) {
+        output(unary(Unary::kFloor, matmul(input(graph, {8, 41}), input(graph, {41, 8})) / 41));
+      },
+      on({"CpuAcc"}));
+  const auto ones = [](const Ints& shape) { return randomTensor(DType::kF32, shape, 1, 1, 1); };
+  CHECK(mismatches(compiled.run({ones({8, 41}), ones({41, 8})}), {ones({8, 8})}) == "");
+}
+
 }  // namespace
 }  // namespace partita::test
