@@ -2,6 +2,7 @@
 #include "compiler/codegen/fusion.h"
 
 #include "compiler/codegen/storage_plan.h"
+#include "compiler/ir/dim_sums.h"
 
 namespace partita {
 namespace {
@@ -34,7 +35,7 @@ class Grouper {
       for (const Value part : concat.operands()) {
         const auto [entry, isNew] = parts.emplace(part, Part{start});
         entry->second.isRepeated = !isNew;
-        start = start + part.dim(concat.integer("axis"));
+        start = runningTotal(start, part.dim(concat.integer("axis")));
       }
     }
     return parts.at(value);
@@ -112,7 +113,7 @@ class Grouper {
       Dim& start = place.origin[op.integer("axis")];
       for (const Value part : parts) {
         if (!concatTaking(part)) addCopy(part, place, op);
-        start = start + part.dim(op.integer("axis"));
+        start = runningTotal(start, part.dim(op.integer("axis")));
       }
     } else if (op.primitive() == Primitive::kReshape && !storage_.isInlined(op.operand(0)) &&
                !concatTaking(value)) {

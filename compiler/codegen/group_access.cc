@@ -16,6 +16,30 @@ std::optional<double> immediateOf(Value value) {
   return splat && (isFloat(value.element()) || std::abs(*splat) < 0x1p53) ? splat : std::nullopt;
 }
 
+// A long chain of elementwise operations is cut into maps that often differ only in their addends
+// and factors. If those are read from memory, one kernel serves them all.
+bool isBetterLoaded(Value constant, const Group& group) {
+  constexpr size_t kFewestOperations = 48;
+  if (group.root || group.ops.size() < kFewestOperations || !isFloat(constant.element()) ||
+      constant.type().count() != 1) {
+    return false;
+  }
+  return std::ranges::all_of(group.inlined, [&](Op op) {
+    return op.is(Binary::kAdd) || op.is(Binary::kSub) || op.is(Binary::kMul) ||
+           std::ranges::count(op.operands(), constant) == 0;
+  });
+}
+
+// The same size as one of the step's scalars, so that the kernel does not depend on it. The kernel
+// still knows how it is aligned.
+Dim asArgument(KernelBuilder& builder, const Dim& size) {
+  constexpr int64_t kWidestAlignment = 16;
+  const int64_t unit = std::gcd(size.knownDivisor(), kWidestAlignment);
+  const int scalar = builder.arguments().scalar(unit == 1 ? size : floorDiv(size, unit));
+  return builder.bind(builder.add({Opcode::kScalar, {builder.target().indexType}, {}, scalar})) *
+         unit;
+}
+
 }  // namespace
 
 Memory GroupAccess::memoryOf(Value value, bool written) {
@@ -47,7 +71,8 @@ Expr GroupAccess::evaluate(Value value, const Position& position) {
 
 Expr GroupAccess::load(Value value, const Position& position) {
   const DType element = value.element();
-  if (const auto number = immediateOf(value)) return builder_.number(computeType(element), *number);
+  if (const auto number = immediateOf(value); number && !isBetterLoaded(value, group_))
+    return builder_.number(computeType(element), *number);
   if (value.type().count() == 0) return builder_.number(computeType(element), 0);
   if (const Op iota = value.producedBy(Primitive::kIota)) {
     const Expr index = convert(builder_.index(position[iota.integer("axis")]), DType::kI64);
@@ -138,8 +163,16 @@ void GroupAccess::prefetch(const Position& position) {
 }
 
 GroupAccess::Location GroupAccess::destinationOf(const Position& position) const {
-  const Shape& shape = group_.destination.shape();
-  return {group_.destination, flatten(position, shape) + flatten(group_.origin, shape)};
+  constexpr int kMostPartsWithOwnKernels = 16;
+  const Op concat = group_.destination.producedBy(Primitive::kConcat);
+  Shape shape = group_.destination.shape(), origin = group_.origin;
+  if (concat && concat.operandCount() > kMostPartsWithOwnKernels) {
+    // Parts that are computed alike then share a kernel, and none adds up the others' lengths.
+    const int64_t axis = concat.integer("axis");
+    origin[axis] = asArgument(builder_, origin[axis]);
+    if (axis > 0 && !shape[axis].isStatic()) shape[axis] = asArgument(builder_, shape[axis]);
+  }
+  return {group_.destination, flatten(position, shape) + flatten(origin, shape)};
 }
 
 void GroupAccess::store(const Element& element) {

@@ -1,0 +1,67 @@
+// Long lines to sort, and graphs of very many parts.
+#include "test/backends/cpu_acc/every_level.h"
+
+namespace partita::test {
+namespace {
+
+// With many ties; and for floats with both zeros, both infinities and NaNs of both signs.
+Constant sortable(DType element, const Ints& shape) {
+  const double widest = bitsOf(element) == 64 ? 1e15 : 1e9;
+  std::vector<double> values = randomTensor(element, shape, 1, -widest, widest).toReals();
+  const std::vector<double> few = randomTensor(element, shape, 2, -9, 9).toReals();
+  const double special[] = {0.0, -0.0, INFINITY, -INFINITY, NAN, -NAN};
+  for (size_t i = 0; i < values.size(); ++i) {
+    if (i % 3 == 0) values[i] = std::round(few[i]);
+    if (i % 7 == 0 && isFloat(element)) values[i] = special[i / 7 % std::size(special)];
+  }
+  return Constant::fromReals(element, shape, values);
+}
+
+TEST_CASE("A long line is sorted stably, with NaN largest", "[long]") {
+  const DType element = GENERATE(DType::kF32, DType::kF64, DType::kI8, DType::kU16, DType::kI64);
+  const BuildGraph build = [element](Graph& graph) {
+    const Value x = input(graph, {300, 3}, element);
+    for (const Sorted sorted : {sort(x, 0, false, 300), sort(x, 0, true, 70)}) {
+      output(sorted.values);
+      output(sorted.positions);
+    }
+  };
+  CHECK(differenceFromReference(build, generatedFor("native"), {sortable(element, {300, 3})}, {}) ==
+        "");
+}
+
+TEST_CASE("One sort serves short and long lines", "[long]") {
+  const BuildGraph build = [](Graph& graph) {
+    const Dim length(Symbol{"length"});
+    output(sort(input(graph, {2, length}), 1, true, min(length, 100)).positions);
+  };
+  std::vector<std::vector<Constant>> runs;
+  for (const int64_t length : {0, 63, 64, 1600, 1601})
+    runs.push_back({sortable(DType::kF32, {2, length})});
+  checkEveryLevel(build, runs);
+}
+
+TEST_CASE("Each of a concat's many parts lands in its place", "[long]") {
+  checkEveryLevel([](Graph& graph) {
+    const Dim rows(Symbol{.name = "rows", .typical = 3});
+    Values columns, pieces;
+    for (int k = 0; k < 40; ++k) {
+      columns.push_back(input(graph, {rows, 1 + k % 2}));
+      const Dim length(Symbol{.name = fmt::format("length{}", k), .typical = k % 4});
+      pieces.push_back(input(graph, {2, length}));
+    }
+    output(concat(columns, 1));
+    output(concat(pieces, 1));
+  });
+}
+
+TEST_CASE("The maps of a long chain each use their own numbers", "[long]") {
+  checkEveryLevel([](Graph& graph) {
+    Value x = input(graph, {37});
+    for (int k = 0; k < 100; ++k) x = abs(x * (1 - k * 1e-3) - k * 0.01);
+    output(x);
+  });
+}
+
+}  // namespace
+}  // namespace partita::test
