@@ -141,8 +141,13 @@ class AxisResizer {
       const Value total = reduce(Combiner::kSum, weights, {0});
       weights = weights / where(equal(total, 0), 1, total);
     }
-    weights = tabulated(cast(weights, x_.element()));
-    const Value sources = tabulated(indices(taps));
+    // A tap of weight zero must not bring in a NaN or an infinity. It reads the nearest element
+    // instead, which counts anyway, with a weight that rounding loses. A select would cost each run
+    // time, and a weight of zero would turn an infinity there into NaN.
+    const Value isUnused = equal(weights, 0);
+    const double negligible = x_.element() == DType::kF64 ? 0x1p-80 : 0x1p-32;
+    weights = tabulated(where(isUnused, negligible, cast(weights, x_.element())));
+    const Value sources = tabulated(indices(where(isUnused, floor(at + 0.5), taps)));
     if (!reach.isStatic() || 2 * reach.value() > kMostSeparateTaps) {
       const Value terms = gather(x_, sources, axis_) * alongAxis(weights);
       return squeeze(reduce(Combiner::kSum, terms, {axis_}), {axis_});
@@ -171,7 +176,8 @@ Value interpolationWeight(Value distance, const ResizeMethod& method) {
   const double a = method.cubicCoefficient;
   const Value near = ((a + 2) * distance - (a + 3)) * distance * distance + 1;
   const Value far = ((a * distance - 5 * a) * distance + 8 * a) * distance - 4 * a;
-  return where(distance <= 1, near, where(distance < 2, far, 0));
+  // The zeros are exact whatever the coefficient, and a NaN stays one.
+  return where((distance >= 2) | equal(distance, 1), 0, where(distance < 1, near, far));
 }
 
 Value resize(Value x, const std::vector<ResizedAxis>& axes, const ResizeMethod& method) {

@@ -3,8 +3,8 @@
 #include "compiler/frontends/composites/resize.h"
 #include "compiler/frontends/composites/windows.h"
 #include "compiler/frontends/onnx/operators/convolution.h"
+#include "compiler/frontends/onnx/operators/regions.h"
 #include "compiler/frontends/onnx/operators/table.h"
-#include "compiler/frontends/onnx/scope.h"
 
 namespace partita::onnx {
 namespace {
@@ -12,6 +12,7 @@ namespace {
 // A whole position along one axis, as a float, and how much the element there counts.
 struct Tap {
   Value position, weight;
+  Value isInside;  // null if the tap always reads the image; if false, it reads a zero
 };
 using Taps = std::vector<Tap>;
 
@@ -24,31 +25,39 @@ Value counter(Graph& graph, DType element, const Dim& size, int64_t axis, int ra
   return iota(graph, element, shape, axis);
 }
 
+// Further out, every tap lies outside the image and the result no longer changes. Stopping there
+// keeps the weights of a huge or infinite coordinate finite, and none of them zero.
+Value nearImage(Value at, const Dim& size, Interpolation interpolation) {
+  const double margin = interpolation == Interpolation::kCubic ? 2.5 : 1.5;
+  return clamp(at, -margin, real(at, size - 1) + margin);
+}
+
 Taps tapsAround(Value at, Interpolation interpolation) {
   if (interpolation == Interpolation::kNearest) {
     return {{unary(Unary::kRoundEven, at), scalar(at.graph(), at.element(), 1)}};
   }
-  const int reach = interpolation == Interpolation::kLinear ? 1 : 2;
+  const Value before = floor(at);
+  const Value fraction = at - before;
+  if (interpolation == Interpolation::kLinear)
+    return {{before, 1 - fraction}, {before + 1, fraction}};
   Taps taps;
-  for (int offset = 1 - reach; offset <= reach; ++offset) {
-    const Value position = floor(at) + offset;
-    taps.push_back({position, interpolationWeight(abs(position - at), {interpolation})});
+  for (int offset = -1; offset <= 2; ++offset) {
+    const Value distance = offset > 0 ? offset - fraction : fraction - offset;
+    taps.push_back({before + offset, interpolationWeight(distance, {interpolation})});
   }
   return taps;
 }
 
 Taps withZerosOutside(Taps taps, const Dim& size) {
   for (Tap& tap : taps) {
-    tap.weight =
-        where((tap.position >= 0) & (tap.position < real(tap.position, size)), tap.weight, 0);
+    tap.isInside = (tap.position >= 0) & (tap.position < real(tap.position, size));
   }
   return taps;
 }
 
-// Combines the weighted elements at every choice of one tap for each axis. `image` is
+// Sums the weighted elements at every choice of one tap for each axis. `image` is
 // channels-last, and `item` is the int64 position in its batch. Positions outside are clamped.
-Value sample(Value image, Value item, const std::vector<Taps>& axes,
-             Binary combine = Binary::kAdd) {
+Value sample(Value image, Value item, const std::vector<Taps>& axes) {
   Graph& graph = image.graph();
   const Dim pixels = product(std::span(image.shape()).first(image.rank() - 1));
   // Few processors have vector arithmetic for all of int64.
@@ -61,7 +70,8 @@ Value sample(Value image, Value item, const std::vector<Taps>& axes,
     for (const Tap& tap : axes[axis]) {
       const Value index = clamp(cast(tap.position, counting), 0, size - 1);
       for (const Tap& corner : corners) {
-        deeper.push_back({corner.position * size + index, corner.weight * tap.weight});
+        deeper.push_back({corner.position * size + index, corner.weight * tap.weight,
+                          corner.isInside ? corner.isInside & tap.isInside : tap.isInside});
       }
     }
     corners = deeper;
@@ -69,8 +79,10 @@ Value sample(Value image, Value item, const std::vector<Taps>& axes,
   const Value rows = reshape(image, {pixels, image.dim(-1)});
   Value result;
   for (const Tap& corner : corners) {
-    const Value term = gather(rows, corner.position, 0) * unsqueeze(corner.weight, {-1});
-    result = result ? binary(combine, result, term) : term;
+    Value pixel = gather(rows, corner.position, 0);
+    if (corner.isInside) pixel = where(unsqueeze(corner.isInside, {-1}), pixel, 0);
+    const Value term = pixel * unsqueeze(corner.weight, {-1});
+    result = result ? result + term : term;
   }
   return result;
 }
@@ -111,7 +123,7 @@ Value gridSample(const Node& node) {
     const Value unit = component(grid, -1, std::ssize(sizes) - 1 - std::ssize(axes)) + 1;
     Value at = aligns ? unit / 2 * real(grid, size - 1) : (unit * real(grid, size) - 1) / 2;
     const bool reflectsTaps = padding == kReflection && mode == Interpolation::kCubic;
-    if (padding == kReflection && !reflectsTaps) at = reflected(at, size, aligns);
+    at = padding == kReflection ? reflected(at, size, aligns) : nearImage(at, size, mode);
     Taps taps = tapsAround(at, mode);
     for (Tap& tap : taps) {
       if (reflectsTaps) tap.position = reflected(tap.position, size, aligns);
@@ -172,8 +184,9 @@ Value deformConv(const Node& node) {
     const Value at = counter(graph, x.element(), output[axis + 1], axis + 1, rank) *
                          real(x, window.strides[axis]) +
                      tap * real(x, window.dilations[axis]) - real(x, window.low[axis]);
-    around.push_back(withZerosOutside(
-        tapsAround(at + component(offsets, -1, axis), Interpolation::kLinear), sizes[axis]));
+    const Value moved =
+        nearImage(at + component(offsets, -1, axis), sizes[axis], Interpolation::kLinear);
+    around.push_back(withZerosOutside(tapsAround(moved, Interpolation::kLinear), sizes[axis]));
   }
   const Dim channels = floorDiv(x.dim(-1), parts);
   const Value apart =
@@ -192,81 +205,6 @@ Value deformConv(const Node& node) {
   const Value y = conv(columns, kernelFirst(flat), {}, node.integer("group", 1));
   return channelsFirst(
       cast(node.has(3) ? y + widened(node.input(3, 1)) : y, node.input(0).element()));
-}
-
-// Works on regions x rows x samples x columns x samples x channels. Where each region has its own
-// number of samples, all take the largest and ignore the rest.
-Value roiAlign(const Node& node) {
-  Graph& graph = node.graph();
-  const Value image = widened(channelsLast(node.input(0, 4)));
-  const Value regions = widened(node.input(1, 2)) * node.real("spatial_scale", 1);
-  const bool isHalfPixel =
-      node.opset() >= 16 &&
-      node.choice("coordinate_transformation_mode", {"half_pixel", "output_half_pixel"}) == 0;
-  const int64_t ratio = node.integer("sampling_ratio", 0);
-  std::vector<Taps> axes;
-  Value isUsed = scalar(graph, DType::kBool, 1);
-  Value count = scalar(graph, image.element(), 1);
-  for (int axis = 0; axis < 2; ++axis) {
-    const Dim bins = node.integer(axis == 0 ? "output_height" : "output_width", 1);
-    if (bins.value() < 1) invalid("an output cannot have a size of {}", bins);
-    const auto corner = [&](int64_t column) {
-      return unsqueeze(component(regions, 1, column), {1, 2, 3, 4});
-    };
-    const Value start = corner(1 - axis);
-    const Value extent = corner(3 - axis) - start;
-    const Value bin = (isHalfPixel ? extent : maximum(extent, 1)) / real(image, bins);
-    const Value samples = ratio > 0 ? real(image, ratio) : ceil(bin);
-    const Value most = maximum(
-        cast(reduce(Combiner::kMax, samples, axesBetween(0, samples.rank())), DType::kI64), 1);
-    const Value step =
-        counter(graph, image.element(), node.scope().dimsOf(most, {1, Symbol::kLargest})[0],
-                2 * axis + 2, 5);
-    const Value at = start - (isHalfPixel ? 0.5 : 0) +
-                     counter(graph, image.element(), bins, 2 * axis + 1, 5) * bin +
-                     (step + 0.5) * bin / maximum(samples, 1);
-    const Dim& size = image.dim(axis + 1);
-    Taps taps = tapsAround(clamp(at, 0, real(image, size - 1)), Interpolation::kLinear);
-    for (Tap& tap : taps) tap.weight = where((at >= -1) & (at <= real(image, size)), tap.weight, 0);
-    axes.push_back(taps);
-    isUsed = isUsed & (step < samples);
-    count = count * relu(samples);
-  }
-  const bool takesMax = node.choice("mode", {"avg", "max"}) == 1;
-  const Value item = unsqueeze(cast(node.input(2, 1), DType::kI64), {1, 2, 3, 4});
-  const Value values = where(unsqueeze(isUsed, {-1}),
-                             sample(image, item, axes, takesMax ? Binary::kMax : Binary::kAdd),
-                             takesMax ? -std::numeric_limits<double>::infinity() : 0);
-  const Value combined = reduce(takesMax ? Combiner::kMax : Combiner::kSum, values, {2, 4});
-  count = unsqueeze(count, {-1});
-  const Value y = where(count > 0, takesMax ? combined : combined / count, 0);
-  return channelsFirst(cast(squeeze(y, {2, 4}), node.input(0).element()));
-}
-
-// Takes the maximum over each bin's rows and then over its columns, as masked reductions.
-Value maxRoiPool(const Node& node) {
-  constexpr double kLowest = -std::numeric_limits<double>::infinity();
-  Graph& graph = node.graph();
-  const Value regions = widened(node.input(1, 2));
-  const Ints bins = node.integers("pooled_shape");
-  if (bins.size() != 2 || std::ranges::min(bins) < 1) invalid("the pooled shape needs two sizes");
-  Value y = gather(channelsLast(node.input(0, 4)), cast(component(regions, 1, 0), DType::kI64), 0);
-  for (int axis = 0; axis < 2; ++axis) {
-    const auto corner = [&](int64_t column) {
-      const Value at =
-          unsqueeze(component(regions, 1, column), {1, 2, 3, 4}) * node.real("spatial_scale", 1);
-      return unary(Unary::kSign, at) * floor(abs(at) + 0.5);
-    };
-    const Value start = corner(2 - axis);
-    const Value length = maximum(corner(4 - axis) - start + 1, 1) / real(regions, bins[axis]);
-    const Value bin = counter(graph, regions.element(), bins[axis], axis + 1, 5);
-    const Value at = counter(graph, regions.element(), y.dim(axis + 1), axis + 2, 5) - start;
-    const Value isInside = (at >= floor(bin * length)) & (at < ceil((bin + 1) * length));
-    y = squeeze(
-        reduce(Combiner::kMax, where(isInside, unsqueeze(y, {axis + 1}), kLowest), {axis + 2}),
-        {axis + 2});
-  }
-  return channelsFirst(where(equal(y, kLowest), 0, y));
 }
 
 Value suppressOverlaps(const Node& node) {
