@@ -190,8 +190,18 @@ def segments(g: Subgraph) -> None:
 
 
 @case(OPTIMIZED)
+def non_finite_elements_stay_in_their_segment_or_sequence(g: Subgraph) -> None:
+    values = reals(1, 4, 5, 6)
+    values[0, 0, 0, 0], values[0, 2, 2, 3], values[0, 3, 4, 5] = np.nan, np.inf, 1e30
+    rows = g.input(values[0])
+    g.check("SEGMENT_SUM", rows, g.input([0, 1, 2, 2]))
+    g.check("UNSORTED_SEGMENT_SUM", rows, g.input([-1, 0, 1, 2]), 4)
+    g.check("RNN", g.input(values[0, :, 0]), reals(3, 6), reals(3, 3), reals(3), g.variable([4, 3]))
+
+
+@case(OPTIMIZED)
 def fourier_transform(g: Subgraph) -> None:
-    for shape, lengths in (((3, 1, 13), [1, 16]), ((2, 5, 7), [4, 8])):
+    for shape, lengths in (((3, 1, 13), [1, 16]), ((2, 5, 7), [4, 8]), ((1, 2, 9), [2, 16384])):
         spectrum = g.step("RFFT2D", g.input(distinct(*shape)), lengths, to="complex64")
         flat = g.step("RESHAPE", spectrum, [shape[0], -1])
         # The offset keeps the parts that are zero in theory from being compared by their rounding.

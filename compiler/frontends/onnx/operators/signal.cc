@@ -1,79 +1,13 @@
-// Fourier transforms as matrix products, and the windows and filters that go with them.
+// Fourier transforms, and the windows and filters that go with them.
 #include <numbers>
 
-#include "compiler/frontends/composites/tables.h"
+#include "compiler/frontends/composites/fourier.h"
 #include "compiler/frontends/onnx/operators/table.h"
 
 namespace partita::onnx {
 namespace {
 
-// A longer transform is split into two stages, so that its tables stay small.
-constexpr int64_t kLongestSingleStage = 512;
 constexpr double kTurn = 2 * std::numbers::pi;
-
-struct Complex {
-  Value real, imaginary;  // the latter is null for a real signal
-
-  Complex map(const std::function<Value(Value)>& function) const {
-    return {function(real), imaginary ? function(imaginary) : Value()};
-  }
-};
-
-Complex multiplied(const Complex& x, const Complex& by, Value (*times)(Value, Value)) {
-  const Complex partial{times(x.real, by.real), times(x.real, by.imaginary)};
-  if (!x.imaginary) return partial;
-  const Value real = partial.real - times(x.imaginary, by.imaginary);
-  return {real, partial.imaginary + times(x.imaginary, by.real)};
-}
-
-// exp(sign * 2 pi i * row * column / length). The angle is reduced in integers to a quarter turn,
-// which keeps zeros and ones exact.
-Complex roots(Value like, const Dim& rows, const Dim& columns, const Dim& length, double sign) {
-  Graph& graph = like.graph();
-  const Value whole = dimValue(graph, length);
-  const Value quarters =
-      4 * iota(graph, DType::kI64, {rows, 1}, 0) * iota(graph, DType::kI64, {1, columns}, 1);
-  const auto sine = [&](Value at, double factor) {
-    const Value phase = binary(Binary::kRem, at + whole, 4 * whole);
-    const Value folded = whole - abs(phase - 2 * whole);
-    const Value angle =
-        cast(folded, like.element()) / cast(whole, like.element()) * (factor * kTurn / 4);
-    return tabulated(unary(Unary::kSin, angle));
-  };
-  return {sine(quarters + whole, 1), sine(quarters, sign)};
-}
-
-int64_t balancedFactor(const Dim& length) {
-  if (!length.isStatic() || length.value() <= kLongestSingleStage) return 1;
-  auto factor = static_cast<int64_t>(std::sqrt(length.value()));
-  while (length.value() % factor != 0) --factor;
-  return factor;
-}
-
-// The first `bins` values of the transform along the last axis, which is cut or padded to `length`.
-Complex transform(Complex x, const Dim& length, const Dim& bins, double sign) {
-  const Dim kept = min(x.real.dim(-1), length);
-  x = x.map([&](Value part) { return sliceAxis(part, -1, 0, kept); });
-  const Dim rows = balancedFactor(length);
-  if (rows == 1) return multiplied(x, roots(x.real, kept, bins, length, sign), matmul);
-
-  const Dim columns = floorDiv(length, rows);
-  Shape shape = x.real.shape();
-  Shape high(shape.size(), 0);
-  high.back() = length - kept;
-  shape.back() = length;
-  Shape split = shape;
-  split.back() = rows;
-  split.push_back(columns);
-  const auto swapped = [](Value part) { return moveAxis(part, -1, -2); };
-  x = x.map(
-      [&](Value part) { return swapped(reshape(pad(part, Shape(high.size(), 0), high), split)); });
-  x = transform(x, rows, rows, sign);
-  x = multiplied(x, roots(x.real, columns, rows, length, sign),
-                 [](Value a, Value b) { return a * b; });
-  x = transform(x.map(swapped), columns, columns, sign);
-  return x.map([&](Value part) { return sliceAxis(reshape(swapped(part), shape), -1, 0, bins); });
-}
 
 // From a tensor whose last axis holds one real, or a real and an imaginary part.
 Complex partsOf(Value x) {
@@ -106,15 +40,16 @@ Value dft(const Node& node) {
         {length});
   const Dim half = floorDiv(length, 2) + 1;
   if (inverse && oneSided) {
-    // Each bin but the first and the middle one also stands for its mirror image.
+    // Each bin but the first and the middle one also stands for its mirror image. Those two are
+    // real, so their imaginary parts are not read.
     const Dim kept = min(size, half);
     const Value twice = 2 * iota(graph, DType::kI64, {kept}, 0);
     const Value isMirrored = (twice > 0) & (twice < dimValue(graph, length));
-    x = x.map([&](Value part) {
-      return sliceAxis(part, -1, 0, kept) * (1 + cast(isMirrored, part.element()));
-    });
+    x = x.map([&](Value part) { return sliceAxis(part, -1, 0, kept); });
+    x.real = where(isMirrored, 2 * x.real, x.real);
+    if (x.imaginary) x.imaginary = where(isMirrored, 2 * x.imaginary, 0);
   }
-  x = transform(x, length, oneSided && !inverse ? half : length, inverse ? 1 : -1);
+  x = fourierTransform(x, length, oneSided && !inverse ? half : length, inverse ? 1 : -1);
   if (inverse && oneSided) x.imaginary = {};
   if (inverse)
     x = x.map([&](Value part) { return part / dimValue(graph, length, part.element()); });
@@ -138,7 +73,7 @@ Value stft(const Node& node) {
     return node.has(2) ? gather(part, at, 1) * widened(node.input(2)) : gather(part, at, 1);
   });
   const Dim bins = node.flag("onesided", true) ? floorDiv(length, 2) + 1 : length;
-  return joined(transform(x, length, bins, -1), signal.element());
+  return joined(fourierTransform(x, length, bins, -1), signal.element());
 }
 
 // a0 - a1 cos(t) + a2 cos(2t), written in sin(t / 2) so that the ends cancel exactly.
