@@ -13,8 +13,8 @@ constexpr int64_t kMostBuildsPerOperator = 256;
 
 }  // namespace
 
-Importer::Importer(Graph& graph, const ModelFile& file, int entry)
-    : graph_(graph), file_(file), entry_(entry), variables_(graph, file, entry) {
+Importer::Importer(Graph& graph, const ModelFile& file, const FieldReads& reads, int entry)
+    : graph_(graph), file_(file), reads_(reads), entry_(entry), variables_(graph, file, entry) {
   for (const int subgraph : file.reachableFrom(entry)) {
     firstNodes_[subgraph] = static_cast<NodeId>(graph.nodes().size());
     for (const schema::Operator* op : listOf(file.subgraph(subgraph).operators())) {
@@ -71,10 +71,12 @@ Slots Importer::call(int subgraph, const Slots& arguments) {
 Slot Importer::lookUp(Frame& frame, int tensor) {
   if (const auto known = frame.slots.find(tensor); known != frame.slots.end()) return known->second;
   const schema::Tensor& declared = file_.tensor(frame.subgraph, tensor);
+  usedTensors_.emplace(frame.subgraph, tensor);
   if (declared.is_variable()) return {variables_.read(variables_.ofTensor(frame.subgraph, tensor))};
   try {
     std::optional<Constant> stored = file_.constantOf(declared);
     if (!stored) malformed("it is read, but is not an input, a constant or an earlier result");
+    if (const schema::Buffer* buffer = file_.bufferOf(declared)) reads_.refuseUnread(*buffer);
     const std::string name = file_.tensorName(frame.subgraph, tensor);
     if (const Value input = weightInput(graph_, name)) return frame.slots[tensor] = {input};
     const Value value = constant(graph_, std::move(*stored));
@@ -85,6 +87,17 @@ Slot Importer::lookUp(Frame& frame, int tensor) {
   }
 }
 
+void Importer::refuseUnreadTensors() const {
+  for (const auto& [subgraph, tensor] : usedTensors_) {
+    const std::string name = file_.tensorName(subgraph, tensor);
+    try {
+      reads_.refuseUnread(file_.tensor(subgraph, tensor));
+    } catch (const Error& error) {
+      throw error.within(fmt::format("tensor '{}'", name));
+    }
+  }
+}
+
 void Importer::buildOperator(Frame& frame, const schema::Operator& op, NodeId id) {
   if (--operatorsLeft_ < 0) {
     fail(ErrorCode::kResourceExhausted, "calls of subgraphs expand the model more than {} times",
@@ -92,12 +105,16 @@ void Importer::buildOperator(Frame& frame, const schema::Operator& op, NodeId id
   }
   callers_.push_back(id);
   graph_.setCurrentNodes({id});
-  const Slots results = findOperator(file_, op)->build(Node(*this, frame, op));
+  const Node node(*this, frame, op);
+  const Slots results = findOperator(file_, op)->build(node);
+  node.refuseSurplusInputs();
   const auto& outputs = listOf(op.outputs());
   if (results.size() != outputs.size()) {
     malformed("it gives {} results, but lists {}", results.size(), outputs.size());
   }
   for (size_t i = 0; i < results.size(); ++i) bind(frame, outputs[i], results[i]);
+  reads_.refuseUnread(op);
+  reads_.refuseUnread(*file_.model().codes()->Get(op.code_index()));
   callers_.pop_back();
   graph_.setCurrentNodes(callers_.empty() ? std::vector<NodeId>() : std::vector{callers_.back()});
 }
@@ -105,6 +122,7 @@ void Importer::buildOperator(Frame& frame, const schema::Operator& op, NodeId id
 void Importer::bind(Frame& frame, int tensor, Slot slot) {
   const schema::Tensor& declared = file_.tensor(frame.subgraph, tensor);
   const std::string name = file_.tensorName(frame.subgraph, tensor);
+  usedTensors_.emplace(frame.subgraph, tensor);
   const bool isResource = declared.element() == schema::Element::RESOURCE;
   const bool isComplex = declared.element() == schema::Element::COMPLEX64;
   if (isResource == bool(slot.value) || isComplex != bool(slot.imaginary)) {

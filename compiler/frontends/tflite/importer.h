@@ -2,9 +2,11 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <unordered_map>
 #include <vector>
 
+#include "compiler/frontends/tflite/field_reads.h"
 #include "compiler/frontends/tflite/model_file.h"
 #include "compiler/frontends/tflite/variables.h"
 
@@ -27,7 +29,7 @@ struct Frame {
 class Importer {
  public:
   // Adds a source node for each operator that the subgraph `entry` can reach.
-  Importer(Graph& graph, const ModelFile& file, int entry);
+  Importer(Graph& graph, const ModelFile& file, const FieldReads& reads, int entry);
 
   Graph& graph() const { return graph_; }
   const ModelFile& file() const { return file_; }
@@ -43,6 +45,8 @@ class Importer {
   // Builds a subgraph and gives its outputs.
   Slots call(int subgraph, const Slots& arguments);
   Slot lookUp(Frame& frame, int tensor);
+  // Comes last, since a tensor's fields are read by the operators that use it.
+  void refuseUnreadTensors() const;
 
  private:
   void buildOperator(Frame& frame, const schema::Operator& op, NodeId id);
@@ -50,9 +54,11 @@ class Importer {
 
   Graph& graph_;
   const ModelFile& file_;
+  const FieldReads& reads_;
   int entry_;
   Variables variables_;
-  std::map<int, NodeId> firstNodes_;  // by subgraph
+  std::map<int, NodeId> firstNodes_;           // by subgraph
+  std::set<std::pair<int, int>> usedTensors_;  // subgraph and index
   std::vector<NodeId> callers_;
   Values iterations_;
   int64_t operatorsLeft_ = 0;

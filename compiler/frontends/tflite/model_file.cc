@@ -81,12 +81,10 @@ std::string describe(schema::Element element) {
 
 ModelFile::ModelFile(SourceFile file) : file_(std::move(file)) {
   if (!isModel(file_.bytes)) malformed("not a TFLite model: the identifier TFL3 is missing");
-  // In a larger file the flatbuffer comes first, and the weights follow it.
-  const size_t size = std::min<size_t>(file_.bytes.size(), FLATBUFFERS_MAX_BUFFER_SIZE - 1);
+  const size_t size = flatbuffer().size();
   flatbuffers::Verifier::Options limits;
   limits.max_tables = size / sizeof(flatbuffers::uoffset_t);
-  flatbuffers::Verifier verifier(reinterpret_cast<const uint8_t*>(file_.bytes.data()), size,
-                                 limits);
+  flatbuffers::Verifier verifier(flatbuffer().data(), size, limits);
   if (!schema::VerifyModelBuffer(verifier)) malformed("the TFLite model is truncated or damaged");
   model_ = schema::GetModel(file_.bytes.data());
   if (model_->version() != kSchemaVersion) {
@@ -95,6 +93,12 @@ ModelFile::ModelFile(SourceFile file) : file_(std::move(file)) {
          kSchemaVersion);
   }
   checkIndices();
+}
+
+// In a larger file the flatbuffer comes first, and the weights follow it.
+std::span<const uint8_t> ModelFile::flatbuffer() const {
+  return {reinterpret_cast<const uint8_t*>(file_.bytes.data()),
+          std::min<size_t>(file_.bytes.size(), FLATBUFFERS_MAX_BUFFER_SIZE - 1)};
 }
 
 void ModelFile::checkIndices() const {
@@ -200,15 +204,22 @@ std::vector<int> ModelFile::reachableFrom(int entry) const {
   return order;
 }
 
+const schema::Buffer* ModelFile::bufferOf(const schema::Tensor& tensor) const {
+  return tensor.buffer() != 0 ? model_->buffers()->Get(tensor.buffer()) : nullptr;
+}
+
+std::span<const std::byte> ModelFile::bytesOf(const schema::Tensor& tensor) const {
+  const schema::Buffer* buffer = bufferOf(tensor);
+  if (buffer == nullptr) return {};
+  return bytesAt(buffer->data(), buffer->offset(), buffer->size());
+}
+
 std::optional<Constant> ModelFile::constantOf(const schema::Tensor& tensor) const {
   if (tensor.external_buffer() != 0) {
-    fail(ErrorCode::kUnsupported, "its elements are in another file; export the model as one file");
+    fail(ErrorCode::kUnsupported,
+         "its elements are in another file (external_buffer); export the model as one file");
   }
-  std::span<const std::byte> bytes;
-  if (tensor.buffer() != 0) {
-    const schema::Buffer& buffer = *model_->buffers()->Get(tensor.buffer());
-    bytes = bytesAt(buffer.data(), buffer.offset(), buffer.size());
-  }
+  const std::span<const std::byte> bytes = bytesOf(tensor);
   const Ints shape = intsOf(tensor.shape());
   if (std::ranges::any_of(shape, [](int64_t size) { return size < 0; })) {
     malformed("its shape {} has a negative size", shape);

@@ -49,6 +49,8 @@ class ModelFile {
   // Throws kInvalidFile.
   explicit ModelFile(SourceFile file);
 
+  // The part of the file that its tables lie in.
+  std::span<const uint8_t> flatbuffer() const;
   const schema::Model& model() const { return *model_; }
   const schema::Subgraph& subgraph(int index) const { return *model_->subgraphs()->Get(index); }
   const schema::Tensor& tensor(int subgraph, int index) const;
@@ -63,10 +65,14 @@ class ModelFile {
   // `entry` and the subgraphs that it calls at any depth, each once.
   std::vector<int> reachableFrom(int entry) const;
 
+  // Null for buffer 0, which stands for none.
+  const schema::Buffer* bufferOf(const schema::Tensor& tensor) const;
+  bool holdsElements(const schema::Tensor& tensor) const { return !bytesOf(tensor).empty(); }
   // A view of the file, unless the tensor is sparse. Nothing if the file holds no elements for it.
   std::optional<Constant> constantOf(const schema::Tensor& tensor) const;
 
  private:
+  std::span<const std::byte> bytesOf(const schema::Tensor& tensor) const;
   void checkIndices() const;
   void checkSubgraph(const schema::Subgraph& subgraph, size_t& entries) const;
   std::span<const std::byte> bytesAt(const flatbuffers::Vector<uint8_t>* inside, uint64_t offset,

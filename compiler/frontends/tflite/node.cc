@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "compiler/frontends/model_inputs.h"
+#include "compiler/frontends/tflite/blockwise.h"
 
 namespace partita::tflite {
 namespace {
@@ -43,6 +44,7 @@ Range withoutImpliedBounds(Range range, const schema::Tensor& tensor) {
 }  // namespace
 
 bool Node::has(int input) const {
+  *lastAsked_ = std::max(*lastAsked_, input);
   return input < inputCount() && op_->inputs()->Get(input) != kAbsent;
 }
 
@@ -78,16 +80,22 @@ Value Node::stored(int input) const {
 }
 
 Value Node::real(int input) const {
-  const schema::Blocks* blocks = blocksOf(this->input(input));
+  const schema::BlockwiseQuantization* blocks = blocksOf(this->input(input));
   if (blocks == nullptr) return dequantized(stored(input), quantizationOf(this->input(input)));
   const auto parameter = [&](int tensor) {
     const Value value = importer_->lookUp(*frame_, tensor).value;
     if (!value) malformed("the parameters of input {}'s blocks are not numbers", input);
     return value;
   };
-  const Value scales = parameter(blocks->scales());
-  const Value zeros = blocks->zero_points() == kAbsent ? Value() : parameter(blocks->zero_points());
-  return dequantizedBlocks(stored(input), scales, zeros, blocks->size());
+  Value scales = parameter(blocks->scales());
+  const bool hasZeros = hasZeroPoints(importer_->file(), frame_->subgraph, this->input(input));
+  const Value zeros = hasZeros ? parameter(blocks->zero_points()) : Value();
+  // LiteRT leaves a layer whose zero points were never set to XNNPACK, whose scales are bfloat16.
+  if (!hasZeros && blocks->zero_points() == 0 && scales.element() == DType::kF16 &&
+      importer_->file().builtinOf(*op_) == schema::Builtin::FULLY_CONNECTED) {
+    scales = constant(graph(), requireConstant(cast(scales, DType::kBF16), "the scales"));
+  }
+  return dequantizedBlocks(stored(input), scales, zeros, *blocks);
 }
 
 Value Node::real(int input, int rank) const {
@@ -155,6 +163,12 @@ Node Node::onComplexPart(Value Slot::* part) const {
   Node node = *this;
   node.complexPart_ = part;
   return node;
+}
+
+void Node::refuseSurplusInputs() const {
+  for (int input = *lastAsked_ + 1; input < inputCount(); ++input) {
+    if (has(input)) fail(ErrorCode::kUnsupported, "Partita does not support its input {}", input);
+  }
 }
 
 Value activate(Value x, schema::Activation activation) {

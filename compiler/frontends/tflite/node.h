@@ -2,6 +2,8 @@
 // quantized afterwards if the file declares it so; one that is already stored is left alone.
 #pragma once
 
+#include <memory>
+
 #include "compiler/frontends/tflite/importer.h"
 #include "compiler/frontends/tflite/quantization.h"
 #include "compiler/ir/operand_checks.h"
@@ -52,12 +54,15 @@ class Node {
   void update(int input, Value value) const;
   // The same node, whose stored() gives the real or the imaginary part of complex inputs.
   Node onComplexPart(Value Slot::* part) const;
+  // Throws if there is an input after the last one that the operator's function asked about.
+  void refuseSurplusInputs() const;
 
  private:
   Importer* importer_;
   Frame* frame_;
   const schema::Operator* op_;
   Value Slot::* complexPart_ = nullptr;
+  std::shared_ptr<int> lastAsked_ = std::make_shared<int>(-1);  // shared with the node's copies
 };
 
 Value activate(Value x, schema::Activation activation);

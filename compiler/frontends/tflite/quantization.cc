@@ -57,8 +57,9 @@ Quantization statedQuantization(const schema::Tensor& tensor) {
   if (stated == nullptr || !element || !isInteger(*element) || blocksOf(tensor)) return {};
   const std::string_view name = flatbuffers::GetStringView(tensor.name());
   if (stated->details_type() != schema::QuantizationDetails::NONE) {
-    fail(ErrorCode::kUnsupported, "tensor '{}' is not quantized per tensor, channel or block",
-         name);
+    const char* kind = schema::EnumNameQuantizationDetails(stated->details_type());
+    fail(ErrorCode::kUnsupported, "tensor '{}' has {}, not scales per tensor, channel or block",
+         name, *kind != 0 ? kind : "a newer kind of quantization");
   }
   const auto& scales = listOf(stated->scales());
   if (scales.empty() || (scales.size() == 1 && scales[0] == 0)) return {};
@@ -88,8 +89,9 @@ Quantization quantizationOf(const schema::Tensor& tensor) {
   return element && bitsOf(*element) <= 16 ? statedQuantization(tensor) : Quantization();
 }
 
-const schema::Blocks* blocksOf(const schema::Tensor& tensor) {
-  return tensor.quantization() != nullptr ? tensor.quantization()->details_as_Blocks() : nullptr;
+const schema::BlockwiseQuantization* blocksOf(const schema::Tensor& tensor) {
+  const schema::Quantization* stated = tensor.quantization();
+  return stated != nullptr ? stated->details_as_BlockwiseQuantization() : nullptr;
 }
 
 Value dequantized(Value stored, const Quantization& quantization) {
@@ -112,20 +114,6 @@ Value storedAs(const schema::Tensor& tensor, Value value) {
               flatbuffers::GetStringView(tensor.name()), element, value.element());
   }
   return quantized(value, element, quantization);
-}
-
-Value dequantizedBlocks(Value stored, Value scales, Value zeroPoints, int64_t blockSize) {
-  if (blockSize < 1 || mod(stored.dim(-1), blockSize) != 0) {
-    malformed("blocks of {} do not divide an axis of {}", blockSize, stored.dim(-1));
-  }
-  Shape shape = stored.shape();
-  shape.back() = floorDiv(shape.back(), blockSize);
-  shape.push_back(1);
-  scales = reshape(cast(scales, DType::kF32), shape);
-  zeroPoints = zeroPoints ? reshape(cast(zeroPoints, stored.element()), shape)
-                          : scalar(stored.graph(), stored.element(), 0);
-  shape.back() = blockSize;
-  return reshape(dequantize(reshape(stored, shape), scales, zeroPoints), stored.shape());
 }
 
 Value transposeWeights(Value x, const Ints& permutation) {

@@ -21,16 +21,14 @@ struct Quantization {
 Quantization statedQuantization(const schema::Tensor& tensor);
 // Wider integers are numbers in their own right, even where a converter gave them a scale.
 Quantization quantizationOf(const schema::Tensor& tensor);
-// Null unless the tensor has a scale for each block along its last axis.
-const schema::Blocks* blocksOf(const schema::Tensor& tensor);
+// Null unless the tensor has a scale for each block of its elements.
+const schema::BlockwiseQuantization* blocksOf(const schema::Tensor& tensor);
 
 Value dequantized(Value stored, const Quantization& quantization);
 Value quantized(Value real, DType element, const Quantization& quantization,
                 Rounding rounding = Rounding::kHalfEven);
 // What the tensor holds for `value`, which is either real or already stored.
 Value storedAs(const schema::Tensor& tensor, Value value);
-// `zeroPoints` may be null.
-Value dequantizedBlocks(Value stored, Value scales, Value zeroPoints, int64_t blockSize);
 
 // Each is the plain movement if its operands are not dequantized.
 Value transposeWeights(Value x, const Ints& permutation);

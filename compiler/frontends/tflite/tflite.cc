@@ -112,10 +112,15 @@ std::vector<DeclaredInput> declareInputs(const ModelFile& file, const Entry& ent
   for (const auto& [name, index] : entry.inputs) {
     const schema::Tensor& tensor = file.tensor(entry.subgraph, index);
     DeclaredInput& input = inputs.emplace_back(portOf(name, tensor), elementOf(tensor));
-    const Ints sizes = intsOf(tensor.shape());
+    Ints sizes = intsOf(tensor.shape());
     // Older files do not tell a scalar from a tensor of unknown rank.
     if (sizes.empty() && !tensor.has_rank() && options.shapes.contains(name)) continue;
     const Ints signature = intsOf(tensor.shape_signature());
+    // As with LiteRT's resize_tensor_input, a static size is only a default.
+    const auto given = options.shapes.find(name);
+    if (given != options.shapes.end() && given->second.size() == sizes.size()) {
+      sizes = given->second;
+    }
     std::vector<DeclaredDim>& shape = input.shape.emplace();
     for (size_t axis = 0; axis < sizes.size(); ++axis) {
       shape.push_back({!signature.empty() && signature[axis] < 0 ? -1 : sizes[axis]});
@@ -147,6 +152,7 @@ std::vector<std::string> inputNames(const SourceFile& source, const ImportOption
 
 void importModel(Graph& graph, const SourceFile& source, const ImportOptions& options) {
   const ModelFile file(source);
+  const FieldReads reads(file);
   Entry entry = chooseEntry(file, options.signature);
   refuseUnsupported(file, entry.subgraph);
   for (const std::string& name : options.addedOutputs) {
@@ -159,7 +165,7 @@ void importModel(Graph& graph, const SourceFile& source, const ImportOptions& op
   for (const Value input : addModelInputs(graph, declareInputs(file, entry, options), options)) {
     arguments.push_back({input});
   }
-  Importer importer(graph, file, entry.subgraph);
+  Importer importer(graph, file, reads, entry.subgraph);
   importer.initializeVariables();
   importer.variables().addStateInputs();
   Frame frame = importer.build(entry.subgraph, arguments);
@@ -172,6 +178,12 @@ void importModel(Graph& graph, const SourceFile& source, const ImportOptions& op
     graph.addOutput(portOf(name, tensor), importer.lookUp(frame, index).value);
   }
   importer.variables().addStateOutputs();
+  importer.refuseUnreadTensors();
+  if (!options.signature.empty()) reads.refuseUnread(findSignature(file, options.signature));
+  for (const int subgraph : file.reachableFrom(entry.subgraph)) {
+    reads.refuseUnread(file.subgraph(subgraph));
+  }
+  reads.refuseUnread(file.model());
 }
 
 }  // namespace partita::tflite

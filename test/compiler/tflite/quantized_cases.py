@@ -6,7 +6,8 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 from case import any_of, case, integers, reals
 from engines import OPTIMIZED, XNNPACK
-from writer import RELU, RELU6, SAME, VALID, Subgraph, Tensor, Type
+from flatbuffers import flexbuffers
+from writer import RELU, RELU6, SAME, VALID, Array, Subgraph, Tensor, Type
 
 UNIT = {"stride_h": 1, "stride_w": 1}
 
@@ -184,11 +185,57 @@ def float_activations(g: Subgraph) -> None:
 @case(XNNPACK)
 def blocks_of_int4(g: Subgraph) -> None:
     x = exactly_quantizable(g, 3, 64, least=-128)
-    scales = g.constant(reals(8, 2, low=0.25).astype(np.float16))
-    weights = g.constant(integers(-8, 7, 8, 64), Type("int4"))
-    weights.declaration.quantization = schema.QuantizationParametersT(
-        detailsType=schema.QuantizationDetails.BlockwiseQuantization,
-        details=schema.BlockwiseQuantizationT(scales.index, -1, 32),
-    )
+    scales = reals(8, 2, low=0.25).astype(np.float16)
+    weights = in_blocks(g, "int4", [8, 64], scales, zeroPoints=-1, blockSize=32)
     g.check("FULLY_CONNECTED", x, weights, reals(8))
     g.check("EMBEDDING_LOOKUP", g.input([7, 0, 3]), weights, to="float32")
+
+
+@case(XNNPACK)
+def blocks_whose_zero_points_were_never_set(g: Subgraph) -> None:
+    x = exactly_quantizable(g, 3, 64, least=-128)
+    scales = (reals(8, 2, low=0.25) / 3).astype(np.float16)
+    weights = in_blocks(g, "int4", [8, 64], scales, zeroPoints=0, blockSize=32)
+    g.check("FULLY_CONNECTED", x, weights, reals(8)).declaration.shape = [3, 8]
+
+
+def in_blocks(g: Subgraph, dtype: str, shape: list[int], scales: Array, **details: Any) -> Tensor:
+    half = 2 ** (int(dtype[3:]) - 1)
+    weights = g.constant(integers(-half, half - 1, *shape), Type(dtype))
+    weights.declaration.quantization = schema.QuantizationParametersT(
+        detailsType=schema.QuantizationDetails.BlockwiseQuantization,
+        details=schema.BlockwiseQuantizationT(g.constant(scales).index, **details),
+    )
+    return weights
+
+
+@case(OPTIMIZED)
+def block_shapes_and_zero_points(g: Subgraph) -> None:
+    x, rows = exactly_quantizable(g, 3, 64), g.input([5, 0, 3])
+    for dtype, block, counts, zeros in (
+        ("int4", [1, 32], (6, 2), None),
+        ("int2", [1, 32], (6, 2), np.full((6, 2), -0.5, np.float32)),
+        ("int4", [2, 16], (3, 4), np.full((1, 1), 0.5, np.float32)),
+        ("int4", [1, 2**31 - 1], (6, 1), integers(-20, 20, 6, 1)),
+        ("int8", [4, 24], (2, 3), reals(2, 3)),
+        ("int8", [1, 32], (1, 2), integers(-9, 9, 6, 1, dtype="int8")),
+    ):
+        index = -1 if zeros is None else g.constant(zeros).index
+        scales = reals(*counts, low=0.25)
+        weights = in_blocks(g, dtype, [6, 64], scales, zeroPoints=index, blockShape=block)
+        g.check("FULLY_CONNECTED", x, weights, reals(6))
+        g.check("EMBEDDING_LOOKUP", rows, weights, to="float32")
+        g.check("DEQUANTIZE", weights, to="float32")
+    cube = in_blocks(g, "int4", [3, 5, 6], reals(2, 3, 2), zeroPoints=-1, blockShape=[2, 2, 4])
+    g.check("DEQUANTIZE", cube, to="float32")
+
+
+@case(OPTIMIZED)
+def two_bit_weights_with_four_bit_activations(g: Subgraph) -> None:
+    values = reals(2, 3, 64) * 2.0 ** integers(-4, 4, 2, 3, 1)
+    values[0, 0, :32] = 0
+    x = g.input(values.astype(np.float32))
+    weights = g.constant(integers(-2, 1, 5, 64), Type("int2", reals(5, low=0.25)))
+    for dilation, keeps in ((0.0, False), (1.5, True)):
+        spec = flexbuffers.Dumps({"spec": "cint2_fp32_int4_e8m0_drq", "act_dilation": dilation})
+        g.check("FULLY_CONNECTED", x, weights, reals(5), quant_spec=list(spec), keep_num_dims=keeps)

@@ -104,9 +104,10 @@ class Subgraph:
         return tensor
 
     def constant(self, values: Any, type: Type | None = None) -> Tensor:
-        if type and type.dtype == "int4":
-            nibbles = np.asarray(values).astype(np.uint8).reshape(-1, 2) & 15
-            packed = nibbles[:, 0] | nibbles[:, 1] << 4
+        if type and type.dtype in ("int2", "int4"):
+            bits = int(type.dtype[-1])
+            parts = np.asarray(values).astype(np.uint8).reshape(-1, 8 // bits) % 2**bits
+            packed = (parts << np.arange(0, 8, bits)).sum(axis=1).astype(np.uint8)
             return self.tensor("constant", type, np.shape(values), packed.tobytes())
         array = as_array(values, type)
         return self.tensor("constant", type or Type(array.dtype.name), array.shape, array.tobytes())

@@ -3,6 +3,7 @@
 
 #include "compiler/frontends/model_inputs.h"
 #include "compiler/frontends/tflite/operator_table.h"
+#include "compiler/frontends/tflite/operators/quant_spec.h"
 #include "compiler/frontends/tflite/operators/windows.h"
 
 namespace partita::tflite {
@@ -121,12 +122,14 @@ Value fullyConnected(const Node& node) {
   if (options.weights_format() != 0) {
     fail(ErrorCode::kUnsupported, "its weights are shuffled; export them in the default format");
   }
-  const Value weights = transposeWeights(node.real(1, 2), {1, 0});
+  const std::optional<QuantSpec> spec = quantSpecOf(options);
+  const Value weights = transposeWeights(spec ? centredWeights(node) : node.real(1, 2), {1, 0});
   Value x = node.stored(0);
   if (!options.keep_dims() && (x.rank() != 2 || x.dim(1) != weights.dim(0))) {
     x = reshape(x, {floorDiv(x.type().count(), weights.dim(0)), weights.dim(0)});
   }
-  const Value sums = matmul(dequantized(x, quantizationOf(node.input(0))), weights);
+  x = spec ? roundedToFourBits(x, *spec) : dequantized(x, quantizationOf(node.input(0)));
+  const Value sums = matmul(x, weights);
   return activateOutput(node, addBias(node, sums, kUsual), options.activation());
 }
 

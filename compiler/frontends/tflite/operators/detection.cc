@@ -1,10 +1,9 @@
 // Non-max suppression, and the decoding of SSD detectors that ends in it.
-#include <flatbuffers/flexbuffers.h>
-
 #include <cmath>
 #include <limits>
 
 #include "compiler/frontends/composites/indexing.h"
+#include "compiler/frontends/tflite/named_options.h"
 #include "compiler/frontends/tflite/operator_table.h"
 
 namespace partita::tflite {
@@ -107,35 +106,24 @@ struct Detector {
 
 Detector detectorOf(const Node& node) {
   constexpr int kDefaultPerClass = 100;
-  const std::span<const std::byte> bytes = node.importer().file().customOptions(node.source());
-  // The copy is aligned, as the verifier demands.
-  const auto* first = reinterpret_cast<const uint8_t*>(bytes.data());
-  const std::vector<uint8_t> copy(first, first + bytes.size());
-  std::vector<uint8_t> visited;
-  if (copy.size() >= FLATBUFFERS_MAX_BUFFER_SIZE ||
-      !flexbuffers::VerifyBuffer(copy.data(), copy.size(), &visited)) {
-    malformed("its options are damaged");
-  }
-  const flexbuffers::Map map = flexbuffers::GetRoot(copy).AsMap();
-  const auto number = [&](const char* key) {
-    const flexbuffers::Reference value = map[key];
-    if (!value.IsNumeric()) malformed("its option {} is missing", key);
-    return value;
-  };
+  NamedOptions options(node.importer().file().customOptions(node.source()), "custom_options");
   const auto count = [&](const char* key) {
-    const int64_t value = number(key).AsInt32();
+    const int64_t value = options.integer(key);
     if (value < 1) malformed("its option {} is {}, but must be positive", key, value);
     return value;
   };
-  return {count("num_classes"),
-          count("max_detections"),
-          count("max_classes_per_detection"),
-          map["detections_per_class"].IsNull() ? kDefaultPerClass : count("detections_per_class"),
-          map["use_regular_nms"].AsBool(),
-          number("nms_score_threshold").AsFloat(),
-          number("nms_iou_threshold").AsFloat(),
-          {number("y_scale").AsFloat(), number("x_scale").AsFloat(), number("h_scale").AsFloat(),
-           number("w_scale").AsFloat()}};
+  const Detector detector{
+      count("num_classes"),
+      count("max_detections"),
+      count("max_classes_per_detection"),
+      options.has("detections_per_class") ? count("detections_per_class") : kDefaultPerClass,
+      options.flag("use_regular_nms"),
+      options.real("nms_score_threshold"),
+      options.real("nms_iou_threshold"),
+      {options.real("y_scale"), options.real("x_scale"), options.real("h_scale"),
+       options.real("w_scale")}};
+  options.refuseUnread();
+  return detector;
 }
 
 // From offsets against anchors, both as centre and size, to corners.

@@ -234,6 +234,10 @@ class Lstm {
 
 // One matrix for all gates. The last two results are scratch space that the file must list.
 Values basicLstm(const Node& node) {
+  const schema::Activation activation = node.options<schema::LstmOptions>().activation();
+  if (activation != schema::Activation::NONE && activation != schema::Activation::TANH) {
+    fail(ErrorCode::kUnsupported, "the fused_activation_function of a basic LSTM must be TANH");
+  }
   const Value joined = concat({node.real(0, 2), node.real(1, 2)}, 1);
   const Value products = matmul(joined, matrixAt(node, 2));
   const Value sums = products + vectorAt(node, 3);
@@ -288,7 +292,8 @@ Value svdf(const Node& node) {
   Value sums = squeeze(reduce(Combiner::kSum, weighted, {2}), {2});
   if (node.has(kBias)) sums = sums + vectorAt(node, kBias);
   // LiteRT's integer kernel applies no activation, although the file must name RELU.
-  return quantizationOf(node.input(0)) ? sums : activate(sums, options.activation());
+  const schema::Activation activation = options.activation();
+  return quantizationOf(node.input(0)) ? sums : activate(sums, activation);
 }
 
 }  // namespace

@@ -58,34 +58,38 @@ Value stridedSlice(const Node& node) {
   if (std::ssize(begins) != count || std::ssize(ends) != count || count > kMaxRank) {
     malformed("it has {} starts, {} ends and {} strides", begins.size(), ends.size(), count);
   }
+  const int beginMask = options.begin_mask(), endMask = options.end_mask();
+  const int ellipsisMask = options.ellipsis_mask(), newAxisMask = options.new_axis_mask();
+  const int shrinkMask = options.shrink_mask();
+  const bool endIsOffset = options.end_is_offset();
   Shape starts(x.rank(), 0), sizes = x.shape(), result;
   Ints steps(x.rank(), 1);
   int axis = 0;
   for (int entry = 0; entry < count; ++entry) {
     const auto isIn = [&](int mask) { return (mask >> entry & 1) != 0; };
-    if (isIn(options.ellipsis_mask())) {
+    if (isIn(ellipsisMask)) {
       const unsigned later = (1U << count) - (2U << entry);
-      const int laterAxes = std::popcount(later & ~unsigned(options.new_axis_mask()));
+      const int laterAxes = std::popcount(later & ~unsigned(newAxisMask));
       while (axis < x.rank() - laterAxes) result.push_back(x.dim(axis++));
       continue;
     }
-    if (isIn(options.new_axis_mask())) {
+    if (isIn(newAxisMask)) {
       result.push_back(1);
       continue;
     }
     if (axis == x.rank()) malformed("it has too many entries for {}", describe(x.shape()));
     const Dim& size = x.dim(axis);
-    if (isIn(options.shrink_mask())) {
-      starts[axis] = isIn(options.begin_mask()) ? Dim(0) : fromStart(begins[entry], size);
+    if (isIn(shrinkMask)) {
+      starts[axis] = isIn(beginMask) ? Dim(0) : fromStart(begins[entry], size);
       guard(node.graph(), min(starts[axis], size - 1 - starts[axis]),
             "position {} is outside an axis of {}", {begins[entry], size});
       sizes[axis++] = 1;
       continue;
     }
     std::optional<Dim> begin, end;
-    if (!isIn(options.begin_mask())) begin = begins[entry];
-    if (!isIn(options.end_mask())) {
-      end = options.end_is_offset() ? fromStart(begins[entry], size) + ends[entry] : ends[entry];
+    if (!isIn(beginMask)) begin = begins[entry];
+    if (!isIn(endMask)) {
+      end = endIsOffset ? fromStart(begins[entry], size) + ends[entry] : ends[entry];
     }
     const Extent extent = extentOf(size, begin, end, strides[entry]);
     starts[axis] = extent.start;

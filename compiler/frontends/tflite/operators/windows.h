@@ -24,6 +24,12 @@ std::array<int32_t, kCount> mediaPipeOptions(const Node& node) {
   std::array<int32_t, kCount> fields{};
   if (bytes.size() < sizeof fields) malformed("its options have only {} bytes", bytes.size());
   std::memcpy(fields.data(), bytes.data(), sizeof fields);
+  for (size_t at = sizeof fields; at < bytes.size(); ++at) {
+    // A pool's structure ends in room for the amounts of padding, which its kernel overwrites.
+    const size_t field = at / sizeof(int32_t);
+    if (bytes[at] == std::byte{0} || (field >= 6 && field < 10)) continue;
+    fail(ErrorCode::kUnsupported, "Partita does not support field {} of its custom_options", field);
+  }
   return fields;
 }
 
