@@ -234,15 +234,19 @@ Complex fourierTransform(const Complex& x, const Dim& length, const Dim& bins, d
   constexpr int64_t kAlwaysShort = 64;
   const Dim rows = product(std::span(x.real.shape()).first(x.real.rank() - 1));
   const Dim longest = min(max(2 * rows, kAlwaysShort), kLongestWhole);
-  const auto by = [&](auto method) {
-    return [&, method] {
-      const Complex y = method(kept, length, bins, sign);
-      return Values{y.real, y.imaginary};
-    };
+  const auto whenShort = [&] {
+    // Memory is planned for both branches, so the table's sizes must show that it is small.
+    const Complex y = byTable(firstOf(kept, min(kept.real.dim(-1), kLongestWhole)), length,
+                              min(bins, kLongestWhole), sign);
+    return Values{paddedTo(y.real, bins), paddedTo(y.imaginary, bins)};
+  };
+  const auto whenLong = [&] {
+    const Complex y = byConvolution(kept, length, bins, sign);
+    return Values{y.real, y.imaginary};
   };
   Graph& graph = x.real.graph();
-  const Values parts =
-      ifElse(dimValue(graph, length) <= dimValue(graph, longest), by(byTable), by(byConvolution));
+  const Value isShort = dimValue(graph, length) <= dimValue(graph, longest);
+  const Values parts = ifElse(isShort, whenShort, whenLong);
   return {parts[0], parts[1]};
 }
 

@@ -33,7 +33,7 @@ def assert_close(actual, expected):
 
 def test_a_length_that_only_the_run_knows(compiled):
     model = compiled("(float[b, n, 2] x) => (float[] y) { y = DFT(x) }")
-    for length in (1, 64, 65, 512, 513, 9001):
+    for length in (1, 64, 65, 512, 513, 60001):
         x = reals(2, length, 2)
         assert_close(joined(model(x)[0]), np.fft.fft(joined(x)))
     for value in (np.nan, np.inf, 1e30):
