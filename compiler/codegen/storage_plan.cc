@@ -77,6 +77,7 @@ class StoragePlanner : StoragePlan {
     }
     for (const Op op : ops_) {
       if (isRoot(op)) limitPrologues(op);
+      if (op.primitive() == Primitive::kGather) storeRowsThatAreGatheredAgain(op);
       if (inlinedDepthwise_.contains(op) && isInlined(op.operand(0))) stored.insert(op.operand(0));
       if (writtenInParts.contains(op) && isBetterChosenFrom(op)) writtenInParts.erase(op);
       if (writtenInParts.contains(op)) stored.insert(op.result());
@@ -316,6 +317,22 @@ class StoragePlanner : StoragePlan {
       if (count <= kMostOperations) plain[op.result()] = count;
     }
     return plain;
+  }
+
+  // A gather that reads each row several times is faster where the rows are contiguous.
+  void storeRowsThatAreGatheredAgain(Op gather) {
+    constexpr double kLeastReads = 2;
+    Value rows = gather.operand(0);
+    if (gather.integer("axis") == rows.rank() - 1 || gather.operand(1).rank() < 2 ||
+        typicalCount(gather.result()) <= kLeastReads * typicalCount(rows)) {
+      return;
+    }
+    while (isInlined(rows) && rows.producedBy(Primitive::kReshape)) {
+      rows = rows.producer().operand(0);
+    }
+    const Op transpose = rows.producedBy(Primitive::kTranspose);
+    if (transpose && isInlined(rows) && transpose.integers("permutation").back() != rows.rank() - 1)
+      stored.insert(rows);
   }
 
   void storeWhatWouldBeRepeated() {

@@ -266,6 +266,12 @@ class LayoutChoice {
     const int64_t axis = op.integer("axis");
     const int added = op.operand(1).rank();
     const Layout source = stored(x);
+    // Rows that are read several times over are worth transposing first, to be read as vectors.
+    constexpr int64_t kShortestRow = 8;
+    if (axis != x.rank() - 1 && source.back() == axis && x.dim(-1).typical() >= kShortestRow &&
+        typicalCount(op.result()) > 2 * typicalCount(x)) {
+      return {};
+    }
     Layout layout;
     for (const int64_t each : source) {
       if (each != axis) layout.push_back(each < axis ? each : each + added - 1);
