@@ -147,6 +147,14 @@ def test_a_region_reads_only_the_pixels_under_its_bins(compiled):
     ] * len(nodes)
 
 
+@pytest.mark.parametrize("ratio", [0, 2])
+def test_a_region_of_an_image_that_the_batch_lacks_is_an_error(compiled, ratio):
+    inputs = "float[2, 4, 9, 12] x, float[1, 4] boxes, int64[1] items"
+    ours, _ = compiled(inputs, [f"RoiAlign<sampling_ratio = {ratio}>(x, boxes, items)"])
+    with pytest.raises(AssertionError, match="index 2 is outside"):
+        ours(reals(*IMAGE), np.float32([[0, 0, 3, 3]]), np.int64([2]))
+
+
 def test_a_deformed_window_reads_nothing_outside_the_image(compiled):
     nodes = ["DeformConv<pads = [1, 1, 1, 1]>(x, w, offsets)"]
     inputs = "float[2, 4, 9, 12] x, float[2, 18, 9, 12] offsets"

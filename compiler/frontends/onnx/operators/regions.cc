@@ -6,6 +6,8 @@
 #include <array>
 #include <limits>
 
+#include "compiler/ir/operand_checks.h"
+
 namespace partita::onnx {
 namespace {
 
@@ -38,6 +40,11 @@ class Images {
         pixels_(reshape(channelsLast, {shape_[0] * shape_[1] * shape_[2], shape_[3]})) {}
 
   const Dim& size(int axis) const { return shape_[axis + 1]; }
+
+  // The regions' positions in the batch, which come from the model.
+  Value checked(Value items) const {
+    return checkIndices(cast(items, DType::kI64), shape_[0], NegativeIndices::kFail);
+  }
 
   // `items` is one position in the batch for each region. `at` holds whole rows and columns, as
   // floats, which are clamped to the image.
@@ -125,7 +132,8 @@ Value roiAlign(const Node& node) {
     return squeeze(where(equal(count, 0), 0, takesMax ? combined : combined / count), {2, 4});
   };
   const Value regions = widened(node.input(1, 2)) * node.real("spatial_scale", 1);
-  const Value items = cast(node.input(2, 1), DType::kI64);
+  const Value items = images.checked(node.input(2, 1));
+  unify(node.graph(), "the numbers of regions and of batch indices", regions.dim(0), items.dim(0));
   const Value y = ratio > 0 ? pooling(regions, items) : regionByRegion(regions, items, pooling);
   return channelsFirst(cast(y, node.input(0).element()));
 }
@@ -155,7 +163,7 @@ Value maxRoiPool(const Node& node) {
   if (regions.dim(1).isStatic() && regions.dim(1) != 5) invalid("a region must have 5 numbers");
   const Value scaled = sliceAxis(regions, 1, 1, 4) * node.real("spatial_scale", 1);
   const Value corners = unary(Unary::kSign, scaled) * floor(abs(scaled) + 0.5);
-  const Value items = cast(squeeze(sliceAxis(regions, 1, 0, 1), {1}), DType::kI64);
+  const Value items = images.checked(squeeze(sliceAxis(regions, 1, 0, 1), {1}));
   return channelsFirst(regionByRegion(corners, items, pooling));
 }
 
