@@ -124,6 +124,21 @@ def test_a_sequence_cannot_be_longer_than_its_axis(backend):
     assert_equal(worker.run({"x": x, "lengths": np.array([5, 0])}), {"y": expected})
 
 
+def test_unpooling_and_recurrent_layers_check_their_integers(backend):
+    graph = """(float[1, 1, 2] x, int64[1, 1, 2] places, int32[1] lengths)
+        => (float[] spread, float[] steps) {
+      spread = MaxUnpool<kernel_shape = [2], strides = [2]>(x, places)
+      steps = RNN<hidden_size = 1, activations = ["Relu"]>(x, w, r, , lengths)
+    }"""
+    worker = worker_for(backend, graph, w=np.ones((1, 1, 2), "f4"), r=np.ones((1, 1, 1), "f4"))
+    good = {"x": np.float32([[[1, 2]]]), "places": np.array([[[1, 2]]]), "lengths": np.int32([1])}
+    assert_refuses(worker, good | {"places": np.array([[[1, 4]]])}, "spread", 4, 4)
+    with pytest.raises(partita.InvalidArgumentError, match="'steps': a length of 2 does not fit"):
+        worker.run(good | {"lengths": np.int32([2])})
+    expected = {"spread": np.float32([[[0, 1, 2, 0]]]), "steps": np.float32([[[[3]]]])}
+    assert_equal(worker.run(good), expected)
+
+
 def test_an_integer_divisor_of_zero_is_an_error(backend):
     graph = """(int64[33] a, int64[33] b, uint8[33] c, uint8[1] d, float[n] x, float[m] empty)
         => (int64[] quotient, uint8[] remainder, int64[] sizes) {

@@ -1,5 +1,6 @@
 #include "compiler/frontends/composites/recurrence.h"
 
+#include "compiler/frontends/composites/indexing.h"
 #include "compiler/ir/expressions.h"
 
 namespace partita {
@@ -9,6 +10,7 @@ Recurrence recur(Value inputs, const Values& state, const Cell& cell, bool backw
   Graph& graph = inputs.graph();
   const Dim steps = inputs.dim(0);
   const Dim batch = inputs.dim(1);
+  if (lengths) lengths = checkLengths(cast(lengths, DType::kI64), steps);
   // Models name the batch of their state apart from that of their input.
   Values initial;
   for (const Value value : state) {
@@ -24,7 +26,7 @@ Recurrence recur(Value inputs, const Values& state, const Cell& cell, bool backw
     const auto isRunning = [&](Value like) {
       Shape shape(like.rank(), 1);
       shape[0] = batch;
-      return time < reshape(cast(lengths, DType::kI64), shape);
+      return time < reshape(lengths, shape);
     };
     const Value output = where(isRunning(after[0]), after[0], 0);
     for (size_t i = 0; i < after.size(); ++i) {

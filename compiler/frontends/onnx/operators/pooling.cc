@@ -67,10 +67,10 @@ Value maxUnpool(const Node& node) {
   if (std::ssize(shape) != x.rank())
     invalid("the output shape {} has the wrong rank", describe(shape));
   const Dim count = x.type().count();
-  return reshape(
-      scatterNd(full(node.graph(), x.element(), {product(shape)}, 0),
-                reshape(node.input(1), {count, 1}), reshape(x, {count}), Combiner::kReplace),
-      shape);
+  return reshape(scatterNd(full(node.graph(), x.element(), {product(shape)}, 0),
+                           reshape(node.input(1), {count, 1}), reshape(x, {count}),
+                           Combiner::kReplace, NegativeIndices::kFail),
+                 shape);
 }
 
 Value lpNorm(const Node& node, const std::function<Value(Value)>& sum) {
