@@ -1,4 +1,5 @@
-// Reading through gather, pad and concat, where the position decides what is read.
+// Reading through gather, pad, concat and broadcast, where the position or a size decides what is
+// read.
 #include "compiler/codegen/element_types.h"
 #include "compiler/codegen/group_access.h"
 
@@ -120,6 +121,32 @@ Expr GroupAccess::readConcat(Op op, const Position& position, int firstPart, int
       [&](const Position& at) {
         return readConcat(op, with(at, axis, at[axis] - border), middle, endPart);
       });
+}
+
+// Where only the run can tell whether an axis is 1, lanes along it are loaded one by one. Most
+// often it is not, so that case gets a branch of its own with whole vectors.
+Expr GroupAccess::readBroadcast(Op op, const Position& position) {
+  const Value x = op.operand(0);
+  const Position general = positionInOperand(op, position);
+  const auto mayRepeat = [&](int axis) {
+    return !x.dim(axis).isStatic() && x.dim(axis) != op.result().dim(axis);
+  };
+  bool scattersLanes = false;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    scattersLanes |= mayRepeat(axis) && lanesOf(position[axis]) > 1;
+  }
+  // Only a plain load is small enough to generate twice.
+  if (!scattersLanes || !locate(x, general)) return evaluate(x, general);
+  Position unrepeated = general;
+  Expr repeats = builder_.integer(DType::kBool, 0);
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    if (!mayRepeat(axis)) continue;
+    unrepeated[axis] = position[axis];
+    repeats = repeats | builder_.isBelow(x.dim(axis), op.result().dim(axis));
+  }
+  return builder_.choose(
+      repeats, {computeType(x.element()), lanesOf(position)}, [&] { return evaluate(x, general); },
+      [&] { return evaluate(x, unrepeated); });
 }
 
 Expr GroupAccess::readGather(Op op, const Position& position) {

@@ -82,6 +82,7 @@ Expr GroupAccess::load(Value value, const Position& position) {
 }
 
 Expr GroupAccess::compute(Op op, const Position& position) {
+  if (op.primitive() == Primitive::kBroadcast) return readBroadcast(op, position);
   if (isView(op)) return evaluate(op.operand(0), positionInOperand(op, position));
   if (op.primitive() == Primitive::kConv) return readDepthwise(op, position);
   if (op.primitive() == Primitive::kGather) return readGather(op, position);

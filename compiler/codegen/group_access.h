@@ -61,6 +61,7 @@ class GroupAccess {
   Expr compute(Op op, const Position& position);
   Expr load(Value value, const Position& position);
   Expr readDepthwise(Op conv, const Position& position);
+  Expr readBroadcast(Op op, const Position& position);
   Expr readGather(Op op, const Position& position);
   Expr readPad(Op op, const Position& position, int axis);
   Expr readConcat(Op op, const Position& position, int firstPart, int endPart);

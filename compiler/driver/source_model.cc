@@ -6,9 +6,11 @@
 #include <array>
 
 #include "base/lfs_pointer.h"
+#include "compiler/driver/axis_names.h"
 #include "compiler/driver/lower_precision.h"
 #include "compiler/frontends/onnx/onnx.h"
 #include "compiler/frontends/tflite/tflite.h"
+#include "compiler/ir/namesakes.h"
 
 namespace partita {
 namespace {
@@ -96,7 +98,7 @@ bool learnTypicalSizes(const Graph& graph, const InputSource& inputs, ImportOpti
       const int64_t size = value->shape()[axis];
       if (symbol == nullptr || size == symbol->typical || size == 0) continue;
       const DimRange range{std::min(symbol->bounds.min, size), size, symbol->bounds.max};
-      learned |= options.dims.emplace(symbol->name, range).second;
+      learned |= options.dims.emplace(withDeclaredNames(symbol->name), range).second;
     }
   }
   return learned;
@@ -105,9 +107,12 @@ bool learnTypicalSizes(const Graph& graph, const InputSource& inputs, ImportOpti
 }  // namespace
 
 std::unique_ptr<Graph> importSource(const SourceFile& file, const ImportOptions& options) {
-  std::unique_ptr<Graph> graph = newGraph();
-  importSourceInto(*graph, file, options);
-  return graph;
+  const auto importOnce = [&](const ImportOptions& named) {
+    std::unique_ptr<Graph> graph = newGraph();
+    importSourceInto(*graph, file, named);
+    return graph;
+  };
+  return importWithNamesAsHints(importOnce, options);
 }
 
 void importSourceInto(Graph& graph, const SourceFile& file, const ImportOptions& options) {

@@ -1,5 +1,6 @@
 #include "compiler/emit/table_writer.h"
 
+#include "compiler/ir/namesakes.h"
 #include "compiler/ir/squeezed_axes.h"
 #include "schemas/artifact_header.h"
 
@@ -117,7 +118,7 @@ std::vector<Offset<format::Port>> writePorts(FlatBufferBuilder& out, const std::
     for (const Dim& dim : values[i].shape()) {
       shape.push_back(dim.isStatic() ? dim.value() : -1);
       typical.push_back(dim.typical());
-      names.push_back(out.CreateSharedString(dim.str()));
+      names.push_back(out.CreateSharedString(withDeclaredNames(dim.str())));
     }
     Ints zeroPoints = ports[i].zeroPoints;
     zeroPoints.resize(ports[i].scales.size(), zeroPoints.empty() ? 0 : zeroPoints.front());

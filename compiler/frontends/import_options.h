@@ -29,6 +29,8 @@ struct ImportOptions {
   std::string signature;                      // --signature, TFLite only
   // If set, it may give a frozen or given value the type of its input.
   std::function<Constant(const Constant&, DType, const std::string& input)> convert;
+  // The symbol for a dynamic axis, after so many others of its name. If unset, they all share one.
+  std::function<std::string(const std::string& name, int occurrence)> symbolFor;
 };
 
 // The model cannot be imported until some of its inputs are better known. The message names them

@@ -3,10 +3,12 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <cctype>
 #include <set>
 #include <unordered_set>
 
 #include "compiler/ir/builder.h"
+#include "compiler/ir/namesakes.h"
 
 namespace partita {
 namespace {
@@ -70,7 +72,11 @@ const Ints* givenShape(const DeclaredInput& input, const ImportOptions& options)
   return fixed != options.shapes.end() ? &fixed->second : nullptr;
 }
 
-using NamedDims = std::map<std::string, Dim>;
+struct NamedDims {
+  std::map<std::string, Dim> bySymbol;
+  std::map<std::string, int64_t> fixed;    // by the declared name
+  std::map<std::string, int> occurrences;  // likewise
+};
 
 // A dimension that one input fixes is fixed for the other inputs that name it too.
 void fixDims(const DeclaredInput& input, const Ints& given, const ImportOptions& options,
@@ -92,11 +98,12 @@ void fixDims(const DeclaredInput& input, const Ints& given, const ImportOptions&
       refuse(fmt::format("--dim keeps {} between {} and {}", range->first, range->second.min,
                          range->second.max));
     }
-    named.emplace(dimName(input, axis), given[axis]);
+    named.fixed.emplace(dimName(input, axis), given[axis]);
   }
 }
 
-Dim dynamicDim(const std::string& name, int64_t typical, const ImportOptions& options) {
+Dim dynamicDim(const std::string& name, const std::string& symbol, int64_t typical,
+               const ImportOptions& options) {
   const auto given = options.dims.find(name);
   const DimRange range = given != options.dims.end() ? given->second : DimRange{.typical = typical};
   if (range.min < 0 || range.min > range.max || range.max > Symbol::kLargest) {
@@ -107,7 +114,8 @@ Dim dynamicDim(const std::string& name, int64_t typical, const ImportOptions& op
   // Kernels name their own counters so.
   if (name.starts_with('\t'))
     fail(ErrorCode::kUnsupported, "the dimension {:?} starts with a tab", name);
-  return Dim(Symbol{name, {range.min, range.max}, std::clamp(range.typical, range.min, range.max)});
+  return Dim(
+      Symbol{symbol, {range.min, range.max}, std::clamp(range.typical, range.min, range.max)});
 }
 
 Shape shapeOf(const DeclaredInput& input, const ImportOptions& options, NamedDims& named) {
@@ -120,9 +128,21 @@ Shape shapeOf(const DeclaredInput& input, const ImportOptions& options, NamedDim
     }
     const std::string name = dimName(input, shape.size());
     const int64_t typical = guessTypical(name, shape.size(), input.shape->size());
-    shape.push_back(named.emplace(name, dynamicDim(name, typical, options)).first->second);
+    const int occurrence = named.occurrences[name]++;
+    const std::string symbol = options.symbolFor ? options.symbolFor(name, occurrence) : name;
+    const Dim size = named.fixed.contains(name) ? named.fixed.at(name)
+                                                : dynamicDim(name, symbol, typical, options);
+    shape.push_back(named.bySymbol.emplace(symbol, size).first->second);
   }
   return shape;
+}
+
+// As a shell takes it.
+std::string optionFor(std::string_view option, const std::string& name, const std::string& value) {
+  const bool isPlain = std::ranges::all_of(name, [](unsigned char letter) {
+    return std::isalnum(letter) != 0 || std::string_view("_-.:/").find(letter) != std::string::npos;
+  });
+  return fmt::format(fmt::runtime(isPlain ? "{} {}={}" : "{} '{}={}'"), option, name, value);
 }
 
 // Finds the inputs whose values or shapes decide something.
@@ -155,9 +175,9 @@ class InputTracer {
     std::vector<std::string> options;
     for (const size_t index : byValue ? values_ : shapes_) {
       names.push_back(graph_.inputs()[index].name);
-      options.push_back(byValue ? fmt::format("--constant {}=FILE", names.back())
-                                : fmt::format("--shape {}=SIZES", names.back()));
+      if (byValue) options.push_back(optionFor("--constant", names.back(), "FILE"));
     }
+    if (!byValue) options = optionsForSizes();
     throw NeedsInputs(
         byValue ? NeedsInputs::Need::kValue : NeedsInputs::Need::kShape, names,
         fmt::format("{} must be known at compile time, which takes the {} of input '{}'\n  give {}",
@@ -166,6 +186,21 @@ class InputTracer {
   }
 
  private:
+  // --dim fixes no more than is needed, unless its name is on two axes of one input.
+  std::vector<std::string> optionsForSizes() const {
+    std::vector<std::string> options;
+    for (const auto& [index, symbol] : sizes_) {
+      const std::string name = withDeclaredNames(symbol.name);
+      const auto isNamesake = [&](const Dim& dim) { return withDeclaredNames(dim.str()) == name; };
+      const std::string option = std::ranges::count_if(inputs_[index].shape(), isNamesake) > 1
+                                     ? optionFor("--shape", graph_.inputs()[index].name, "SIZES")
+                                     : optionFor("--dim", name, std::to_string(symbol.typical));
+      if (std::ranges::count(options, option) == 0) options.push_back(option);
+    }
+    options.emplace_back("(with the sizes that you will use)");
+    return options;
+  }
+
   void follow(Op op) {
     needsRun_ |= op.primitive() == Primitive::kRunCount;
     for (const Value operand : op.operands()) add(operand);
@@ -189,8 +224,11 @@ class InputTracer {
   void follow(const std::string& symbol) {
     const auto mentionsIt = [&](const Dim& dim) { return dim.dependsOn(symbol); };
     for (size_t index = 0; index < inputs_.size(); ++index) {
-      if (std::ranges::none_of(inputs_[index].shape(), mentionsIt)) continue;
+      const Shape& shape = inputs_[index].shape();
+      const auto axis = std::ranges::find_if(shape, mentionsIt);
+      if (axis == shape.end()) continue;
       shapes_.insert(index);
+      sizes_.emplace_back(index, axis->symbols().front());
       return;
     }
     for (const Op op : graph_.body().ops()) {
@@ -210,6 +248,7 @@ class InputTracer {
   std::unordered_set<Value> seenValues_;
   std::set<std::string> seenSymbols_;
   std::set<size_t> values_, shapes_;
+  std::vector<std::pair<size_t, Symbol>> sizes_;  // each with the first input that has it
   bool needsRun_ = false;
 };
 

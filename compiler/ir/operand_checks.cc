@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "compiler/ir/namesakes.h"
+
 namespace partita {
 namespace {
 
@@ -22,7 +24,7 @@ Dim commonSize(const Dim& a, const Dim& b) {
   if (a == 1) return b;
   if (a.isStatic() || isCapped(b, a)) return a;
   if (b.isStatic() || isCapped(a, b)) return b;
-  return broadcastDim(a, b);
+  return areEqualByHints(a, b) ? preferredOf(a, b) : broadcastDim(a, b);
 }
 
 [[noreturn]] void refuseToBroadcast(std::string_view what, const Values& operands) {
@@ -77,6 +79,7 @@ Dim unify(Graph& graph, std::string_view what, const Dim& a, const Dim& b) {
   if (a == b) return a;
   guard(graph, min(a - b, b - a), fmt::format("{} must be equal, but are {{}} and {{}}", what),
         {a, b});
+  if (areEqualByHints(a, b)) return preferredOf(a, b);
   return b.isStatic() ? b : a;
 }
 

@@ -1,0 +1,143 @@
+#include "compiler/driver/axis_names.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <map>
+#include <ranges>
+#include <set>
+#include <unordered_map>
+
+#include "compiler/ir/namesakes.h"
+
+namespace partita {
+namespace {
+
+// The hardest work that follows from a value.
+enum class Work : uint8_t { kLight, kMatmulOrConv, kAttention };
+
+Work workOf(Op op) {
+  if (!op.blocks().empty() || op.primitive() == Primitive::kAttention) return Work::kAttention;
+  if (op.primitive() == Primitive::kMatmul && op.operand(1).rank() > 2) return Work::kAttention;
+  const bool multiplies =
+      op.primitive() == Primitive::kMatmul || op.primitive() == Primitive::kConv;
+  return multiplies ? Work::kMatmulOrConv : Work::kLight;
+}
+
+std::unordered_map<Value, Work> workAfterEachValue(const std::vector<Op>& ops) {
+  std::unordered_map<Value, Work> after;
+  for (const Op op : std::views::reverse(ops)) {
+    Work work = workOf(op);
+    for (const Value result : op.results()) work = std::max(work, after[result]);
+    Values reads = op.operands();
+    if (!op.blocks().empty()) std::ranges::copy(op.captures(), std::back_inserter(reads));
+    for (const Value read : reads) after[read] = std::max(after[read], work);
+  }
+  return after;
+}
+
+// What the trial import's outermost block shows. A branch or a loop may never run, so what happens
+// in one says nothing of the inputs; there the hints apply where axes meet.
+class Meetings {
+ public:
+  explicit Meetings(const Graph& trial) {
+    const std::vector<Op> ops = trial.body().ops();
+    std::unordered_map<Value, Work> after = workAfterEachValue(ops);
+    std::vector<std::pair<Dim, Dim>> free;
+    for (const Op op : ops) {
+      if (op.primitive() == Primitive::kGuard) noteGuard(op);
+      if (op.primitive() != Primitive::kBroadcast) continue;
+      const Work work = after[op.result()];
+      for (int axis = 0; axis < op.result().rank(); ++axis) {
+        const Dim &from = op.operand(0).dim(axis), &to = op.result().dim(axis);
+        if (!areEqualByHints(from, to)) continue;
+        // Leaving room for a size of 1 would keep attention from being recognized, or split the
+        // rows that a matmul or a convolution reads.
+        if (work == Work::kAttention || (work == Work::kMatmulOrConv && axis > 0)) {
+          join(from, to);
+        } else {
+          free.emplace_back(from, to);
+        }
+      }
+    }
+    for (const auto& [from, to] : free) {
+      for (const auto& [first, second] : namesakesBetween(from, to)) {
+        unhinted_.insert(second);
+      }
+    }
+  }
+
+  bool changeNothing() const { return parents_.empty() && unhinted_.empty(); }
+
+  std::string symbolFor(const std::string& name, int occurrence) const {
+    const int leader = leaderOf(namesake(name, occurrence, true)).second;
+    return namesake(name, leader, !unhinted_.contains(Axis(name, leader)));
+  }
+
+ private:
+  using Axis = std::pair<std::string, int>;  // the declared name, and the occurrence
+
+  void noteGuard(Op guard) {
+    const std::vector<Dim> values = guard.dims("values");
+    if (values.size() != 2 || !areEqualByHints(values[0], values[1])) return;
+    const Dim difference = values[0] - values[1];
+    if (guard.dims("condition").front() == min(difference, -difference)) join(values[0], values[1]);
+  }
+
+  void join(const Dim& a, const Dim& b) {
+    for (const auto& [first, second] : namesakesBetween(a, b)) parents_[second] = first;
+  }
+
+  Axis leaderOf(const std::string& symbol) const {
+    const std::string name = withDeclaredNames(symbol);
+    Axis axis{name, name == symbol
+                        ? 0
+                        : static_cast<int>(std::strtol(&symbol[name.size() + 1], nullptr, 10))};
+    while (parents_.contains(axis)) axis = parents_.at(axis);
+    return axis;
+  }
+
+  // The pairs of axes of one name that keep the two sizes apart, the earlier one first. Where three
+  // of one name do, it is not clear which go together.
+  std::vector<std::pair<Axis, Axis>> namesakesBetween(const Dim& a, const Dim& b) const {
+    std::map<std::string, std::set<Axis>> byName;
+    for (const Symbol& symbol : (a - b).symbols()) {
+      const Axis leader = leaderOf(symbol.name);
+      byName[leader.first].insert(leader);
+    }
+    std::vector<std::pair<Axis, Axis>> pairs;
+    for (const auto& [name, axes] : byName) {
+      if (axes.size() == 2) pairs.emplace_back(*axes.begin(), *axes.rbegin());
+    }
+    return pairs;
+  }
+
+  std::map<Axis, Axis> parents_;
+  std::set<Axis> unhinted_;
+};
+
+}  // namespace
+
+std::unique_ptr<Graph> importWithNamesAsHints(const Import& import, ImportOptions options) {
+  bool hasNamesakes = false;
+  options.symbolFor = [&](const std::string& name, int occurrence) {
+    hasNamesakes |= occurrence > 0;
+    return namesake(name, occurrence, true);
+  };
+  std::unique_ptr<Graph> trial;
+  try {
+    trial = import(options);
+  } catch (const Error& error) {
+    if (!hasNamesakes || error.code() == ErrorCode::kCancelled) throw;
+    // The model may need its names to be true, as when comparing two sizes decides a rank.
+    options.symbolFor = nullptr;
+    return import(options);
+  }
+  if (!hasNamesakes) return trial;
+  const Meetings meetings(*trial);
+  if (meetings.changeNothing()) return trial;
+  trial.reset();
+  options.symbolFor = std::bind_front(&Meetings::symbolFor, &meetings);
+  return import(options);
+}
+
+}  // namespace partita

@@ -1,0 +1,96 @@
+"""A dimension's name is a hint: axes of one name may differ, and honest names cost nothing."""
+
+import numpy as np
+import onnx
+import pytest
+from onnx_cases import assert_match, attempt, parse, partita, run
+
+
+def numbers(*shape):
+    return (np.arange(np.prod(shape)) % 7 - 3).reshape(shape).astype("f4")
+
+
+def compiled(folder, graph, *options, **weights):
+    folder.mkdir(exist_ok=True)
+    onnx.save(parse(graph, **weights), folder / "model.onnx")
+    partita("compile", folder / "model.onnx", "-o", folder / "model.partita", *options)
+    return folder / "model.partita"
+
+
+W = numbers(4, 4)
+# The graph, the sizes of its inputs in each run, and what it computes.
+DISHONEST = {
+    "axes_that_never_meet": (
+        """(float[batch, 4] a, float[batch, 4] b) => (float[] y) <int64[1] first = {0}> {
+          total = ReduceSum(b, first)  y = Add(a, total) }""",
+        [[(3, 4), (7, 4)], [(2, 4), (2, 4)]],
+        lambda a, b: a + b.sum(0),
+    ),
+    "every_axis_has_one_name": (
+        """(float[dynamic, dynamic] a, float[dynamic, dynamic] b) => (float[] y) {
+          p = MatMul(a, b)  y = Concat<axis = 0>(p, b) }""",
+        [[(2, 3), (3, 5)]],
+        lambda a, b: np.concatenate([a @ b, b]),
+    ),
+    "one_item_against_many": (
+        """(float[batch, 4] a, float[batch, 4] b) => (float[] y) {
+          p = MatMul(a, w)  q = Mul(p, b)  y = MatMul(q, w) }""",
+        [[(1, 4), (5, 4)], [(5, 4), (1, 4)], [(3, 4), (3, 4)]],
+        lambda a, b: (a @ W * b) @ W,
+    ),
+    "one_element_against_many": (
+        "(float[n] a, float[n] b) => (float[] y) { y = Sub(a, b) }",
+        [[(1,), (40,)], [(40,), (1,)], [(40,), (40,)]],
+        lambda a, b: a - b,
+    ),
+}
+
+
+@pytest.mark.parametrize("backend", ["CpuRef", "CpuAcc"])
+@pytest.mark.parametrize("name", DISHONEST)
+def test_axes_of_one_name_may_differ(name, backend, tmp_path):
+    graph, runs, expected = DISHONEST[name]
+    artifact = compiled(tmp_path, graph, "--backends", backend, "--cpu", "native", w=W)
+    for shapes in runs:
+        inputs = [numbers(*shape) for shape in shapes]
+        assert_match(run(artifact, inputs, tmp_path), [expected(*inputs)])
+
+
+def test_a_dummy_cache_needs_the_right_batch_only_where_it_is_read(tmp_path):
+    graph = """(float[batch, n] x, float[batch, past] cache, bool cached) => (float[] y) {
+      y = If(cached) <then_branch = t () => (float[] p) { p = Concat<axis = 1>(cache, x) },
+                      else_branch = e () => (float[] q) { q = Neg(x) }> }"""
+    artifact, x = compiled(tmp_path, graph, "--backends", "CpuRef"), numbers(2, 3)
+    assert_match(run(artifact, [x, numbers(1, 0), np.array(False)], tmp_path), [-x])
+    assert_match(run(artifact, [x, x, np.array(True)], tmp_path), [np.hstack([x, x])])
+    with pytest.raises(AssertionError, match="node 'p': .* must be equal"):
+        run(artifact, [x, numbers(1, 3), np.array(True)], tmp_path)
+
+
+@pytest.mark.parametrize(("batch", "length"), [("batch", "length"), ("dynamic", "dynamic")])
+def test_axes_that_meet_before_attention_share_one_size(batch, length, tmp_path):
+    graph = f"""(float[{batch}, {length}, 4] x, float[{batch}, 1, {length}] mask) => (float[] y) {{
+      keys = Transpose<perm = [0, 2, 1]>(x)
+      scores = MatMul(x, keys)  masked = Add(scores, mask)  shares = Softmax(masked)
+      y = MatMul(shares, x) }}"""
+    compiled(tmp_path, graph, "--backends", "CpuRef", "--dump-dir", tmp_path)
+    text = (tmp_path / "2-optimized.mlir").read_text()
+    assert "partita.attention" in text
+    assert "broadcast" not in text
+    assert "guard" not in text
+
+
+@pytest.mark.parametrize(
+    ("sizes", "option"),
+    [("batch, n", "--dim n=128 "), ("dynamic, dynamic", "--shape x=SIZES ")],
+)
+def test_an_error_suggests_the_smallest_option(sizes, option, tmp_path):
+    graph = f"""(float[{sizes}] x) => (float[] y) {{
+      s = Shape<start = 1>(x)  one = Constant<value_ints = [1]>()  c = Equal(s, one)
+      r = If(c) <then_branch = t () => (float[] p) {{ p = Squeeze(x, one) }},
+                 else_branch = e () => (float[] q) {{ q = Identity(x) }}>
+      y = Neg(r) }}"""
+    onnx.save(parse(graph), tmp_path / "model.onnx")
+    command = ["compile", tmp_path / "model.onnx", "-o", tmp_path / "model.partita"]
+    assert f"give {option}(" in attempt(*command, "--backends", "CpuRef").stderr
+    partita(*command, "--backends", "CpuRef", *option.replace("SIZES", "2x3").split())
