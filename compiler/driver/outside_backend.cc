@@ -184,6 +184,10 @@ class OutsideBackend : public Backend {
   MemorySpace memorySpace() const override { return MemorySpace::kHost; }
 
   std::optional<std::string> refusal(Op op) const override {
+    // It would take a mask for a bias, and overlook a window.
+    if (backend_.version < 2 && op.primitive() == Primitive::kAttention &&
+        op.attributes().size() > 1)
+      return "attention with more than a scale and a bias needs version 2 of the backend interface";
     const View view({{op}, op.results()});
     PartitaMessage refusal{};
     return backend_.accepts(&view, &refusal) != 0 ? std::nullopt : std::optional(textOf(refusal));
@@ -216,7 +220,7 @@ std::shared_ptr<const Backend> loadOutsideBackend(const std::string& path) {
   if (backend == nullptr) {
     fail(ErrorCode::kInvalidFile, "{}: it has no compile half, which is partita_backend()", path);
   }
-  if (backend->version != PARTITA_BACKEND_VERSION) {
+  if (backend->version < 1 || backend->version > PARTITA_BACKEND_VERSION) {
     fail(ErrorCode::kUnsupported,
          "{}: it was built for version {} of the backend interface, and this compiler has version "
          "{}",

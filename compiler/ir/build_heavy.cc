@@ -63,14 +63,6 @@ Attributes withWindow(Attributes attributes, const Window& window) {
   return attributes;
 }
 
-// Broadcasts the axes of x that are not 1 to those of `shape`.
-Value fitTo(Value x, Shape shape) {
-  for (int axis = 0; axis < x.rank(); ++axis) {
-    if (x.dim(axis) == 1) shape[axis] = 1;
-  }
-  return broadcast(x, shape);
-}
-
 }  // namespace
 
 Value matmul(Value a, Value b) {
@@ -149,33 +141,6 @@ Value norm(Value x, const Ints& axes, double epsilon, bool center) {
       Primitive::kNorm, {x},
       {{"axes", normalizeAxes(axes, x.rank())}, {"epsilon", epsilon}, {"center", flag(center)}},
       x.type());
-}
-
-Value attention(Value q, Value k, Value v, Value bias, double scale) {
-  Graph& graph = q.graph();
-  requireElement(isArithmeticFloat(q.element()), "attention", q);
-  for (const Value operand : {q, k, v}) {
-    requireSameElement("attention", q, operand);
-    requireRank("attention", operand, 2);
-  }
-  const Dim depth = unify(graph, "the depths of queries and keys", q.dim(-1), k.dim(-1));
-  const Dim length = unify(graph, "the numbers of keys and values", k.dim(-2), v.dim(-2));
-  Values operands{withSize(q, -1, depth), withSize(withSize(k, -1, depth), -2, length),
-                  withSize(v, -2, length)};
-  if (bias) {
-    requireSameElement("attention", q, bias);
-    operands.push_back(withRank(bias, std::max(bias.rank(), 2)));
-  }
-  const Shape batch = alignOperands("attention", operands, 2);
-  const auto batched = [&](const Dim& columns) {
-    Shape shape = batch;
-    shape.insert(shape.end(), {q.dim(-2), columns});
-    return shape;
-  };
-  operands[0] = broadcast(operands[0], batched(depth));
-  if (bias) operands[3] = fitTo(operands[3], batched(length));
-  return build(Primitive::kAttention, operands, {{"scale", scale}},
-               {q.element(), batched(v.dim(-1))});
 }
 
 }  // namespace partita

@@ -107,8 +107,9 @@ def PoolOp : Computation<"pool",
     !con((ins Tensor:$x, Choice<"Combiner">:$combiner, Ints:$kernel), Window)>;
 def SoftmaxOp : Computation<"softmax", (ins Tensor:$x, I64Attr:$axis, Flag:$log)>;
 def NormOp : Computation<"norm", (ins Tensor:$x, Ints:$axes, F64Attr:$epsilon, Flag:$center)>;
+// attention.h has the other operands, and the attributes that may be left out.
 def AttentionOp : Computation<"attention",
-    (ins Tensor:$q, Tensor:$k, Tensor:$v, Optional<Tensor>:$bias, F64Attr:$scale)>;
+    (ins Tensor:$q, Tensor:$k, Tensor:$v, Variadic<Tensor>:$others, F64Attr:$scale)>;
 
 // These are not pure: they stop the run or give symbols their values, which no use shows.
 def BindDimOp : Partita_Op<"bind_dim", (ins Tensor:$size, Dims:$symbol)>;

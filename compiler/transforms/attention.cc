@@ -1,4 +1,6 @@
 // Finds attention where it is spelled out as two products around a softmax.
+#include "compiler/ir/attention.h"
+
 #include <algorithm>
 #include <cmath>
 
@@ -26,19 +28,15 @@ bool regroupsBatches(Op op) {
          before.dim(-2) == after.dim(-2);
 }
 
-// Adding this to any score gives this again, so adding it is as good as selecting it.
-constexpr double kSwampingFill = -1e30;
-
-// Such a fill only means "masked", and a lower one may take its place.
-bool swampsScores(Value fill) {
-  const std::optional<double> number = uniformValue(fill);
-  return number && *number <= (fill.element() == DType::kF16 ? -HUGE_VAL : -1e9);
+// A finite number or -inf.
+bool isFill(Value value) {
+  const std::optional<double> number = uniformValue(value);
+  return number && *number < HUGE_VAL;
 }
 
 bool carriesScores(Op op, int operand) {
   if (op.operand(operand).shape() != op.result().shape()) return regroupsBatches(op);
-  if (op.primitive() == Primitive::kSelect)
-    return operand > 0 && swampsScores(op.operand(3 - operand));
+  if (op.primitive() == Primitive::kSelect) return operand > 0 && isFill(op.operand(3 - operand));
   if (op.is(Binary::kAdd)) return true;
   const std::optional<Affine> scaled = peeled({op.result()});
   if (scaled && scaled->base == op.operand(operand)) {
@@ -74,35 +72,51 @@ Value regrouped(Value operand, const Shape& from, const Shape& to) {
   return reshaped(operand, *shape);
 }
 
-// The scores are scale * q k^T + bias, with the batch dimensions of `shape`.
+// The scores are select(mask, scale * q k^T, fill) + bias, with the batch dimensions of `shape`.
 struct Scores {
   Shape shape;
   double scale = 1;
+  Value mask;
+  double fill = 0;
   Value bias;
 };
 
+// Replaces the scores by `fill` where `keeps` does not hold.
+void takeSelect(Scores& scores, Value keeps, double fill, DType element) {
+  Graph& graph = keeps.graph();
+  if (scores.mask && scores.fill != fill) {
+    // The primitive has one fill. Two go into the bias, and masked products become zero.
+    const Value earlier = where(scores.mask, scalar(graph, element, 0), scores.fill);
+    scores.bias = where(keeps, scores.bias ? scores.bias + earlier : earlier, fill);
+    scores.fill = 0;
+  } else {
+    if (scores.bias && std::isfinite(fill)) scores.bias = where(keeps, scores.bias, 0);
+    scores.fill = fill;
+  }
+  scores.mask = scores.mask ? scores.mask & keeps : keeps;
+}
+
 bool takeStep(Scores& scores, const Step& step) {
   const Op op = step.op;
+  const DType element = op.result().element();
   if (op.primitive() == Primitive::kReshape) return true;
   if (op.is(Binary::kMul) || op.is(Binary::kDiv)) {
     const double factor = peeled({op.result()})->scale;
     scores.scale *= factor;
+    // Rounded as the model rounds it, which may take the lowest number to -inf.
+    scores.fill = Constant::fromReals(element, {}, std::vector{scores.fill * factor}).toReals()[0];
     if (scores.bias) scores.bias = scores.bias * factor;
-    return true;
+    return scores.fill < HUGE_VAL;
   }
-  if (scores.bias && scores.shape != op.result().shape()) {
-    scores.bias = regrouped(scores.bias, scores.shape, op.result().shape());
-    if (!scores.bias) return false;
+  for (Value* operand : {&scores.mask, &scores.bias}) {
+    if (!*operand || scores.shape == op.result().shape()) continue;
+    *operand = regrouped(*operand, scores.shape, op.result().shape());
+    if (!*operand) return false;
   }
   scores.shape = op.result().shape();
   if (op.primitive() == Primitive::kSelect) {
-    Values operands = op.operands();
-    Value& fill = operands[3 - step.scores];
-    if (uniformValue(fill) > kSwampingFill)
-      fill = scalar(op.graph(), fill.element(), kSwampingFill);
-    operands[step.scores] =
-        scores.bias ? scores.bias : scalar(op.graph(), op.result().element(), 0);
-    scores.bias = select(operands[0], operands[1], operands[2]);
+    takeSelect(scores, step.scores == 1 ? op.operand(0) : ~op.operand(0),
+               *uniformValue(op.operand(3 - step.scores)), element);
     return true;
   }
   const Value term = op.is(Binary::kSub) ? -op.operand(1) : op.operand(1 - step.scores);
@@ -121,19 +135,6 @@ Value guardedAgainstNan(Value value) {
   const Value p = op.operand(kept);
   const bool fits = p == test.operand(0) && uniformValue(op.operand(3 - kept)) == 0;
   return fits && p.users().size() == 2 && p.shape() == value.shape() ? p : Value();
-}
-
-bool mayBeInfinite(Value value, int stepsLeft = kMostSteps) {
-  if (const Constant* known = value.asConstant()) {
-    return !std::ranges::all_of(known->toFloats(),
-                                [](float number) { return std::isfinite(number); });
-  }
-  const Op op = value.producer();
-  if (!op || stepsLeft == 0 || op.operandCount() > 3) return true;
-  if (op.primitive() != Primitive::kSelect && !isMovement(op.primitive())) return true;
-  return std::ranges::any_of(op.operands(), [&](Value operand) {
-    return isFloat(operand.element()) && mayBeInfinite(operand, stepsLeft - 1);
-  });
 }
 
 Value recoverAttention(Op op) {
@@ -170,16 +171,23 @@ Value recoverAttention(Op op) {
   const Value k = regrouped(keys.base, productShape, scores.shape);
   const Value v = regrouped(op.operand(1), op.result().shape(), scores.shape);
   if (!q || !k || !v || !std::isfinite(scale) || scale <= 0) return {};
-  Value result = attention(q, moveAxis(k, -1, -2), v, scores.bias, scale);
-  if (guarded && scores.bias && mayBeInfinite(scores.bias)) {
-    result = where(equal(reduce(Combiner::kMax, scores.bias, {-1}), -HUGE_VAL), 0, result);
-  }
-  return reshaped(result, op.result().shape());
+  AttentionForm form{{.scale = scale}, scores.bias, scores.mask};
+  if (std::isfinite(scores.fill)) form.fill = scores.fill;
+  if (guarded) form.zeroes = ZeroedRows::kAnyNan;
+  return reshaped(attention(q, moveAxis(k, -1, -2), v, form), op.result().shape());
 }
 
-Value dropZeroBias(Op op) {
-  if (op.operandCount() < 4 || uniformValue(op.operand(3)) != 0) return {};
-  return rebuilt(op, {op.operand(0), op.operand(1), op.operand(2)}, op.result().type());
+// A bias of zeros, a mask that keeps everything, and offsets of zero.
+Value dropIdleOperands(Op op) {
+  AttentionForm form = attentionFormOf(op);
+  bool drops = false;
+  for (const auto& [operand, idle] :
+       {std::pair(&form.bias, 0), std::pair(&form.mask, 1), std::pair(&form.offsets, 0)}) {
+    if (!*operand || uniformValue(*operand) != idle) continue;
+    *operand = {};
+    drops = true;
+  }
+  return drops ? attention(op.operand(0), op.operand(1), op.operand(2), form) : Value();
 }
 
 // Every operand but the queries broadcasts by itself.
@@ -191,7 +199,7 @@ Value dropBroadcasts(Op op) {
     for (int axis = 0; fits && axis < operands[i].rank(); ++axis) {
       const Dim& size = source.operand(0).dim(axis);
       fits =
-          size == operands[i].dim(axis) || (size == 1 && (i == 3 || axis < operands[i].rank() - 2));
+          size == operands[i].dim(axis) || (size == 1 && (i >= 3 || axis < operands[i].rank() - 2));
     }
     if (fits) operands[i] = source.operand(0);
   }
@@ -202,7 +210,7 @@ Value dropBroadcasts(Op op) {
 
 Rules attentionRules() {
   return {{{Primitive::kMatmul}, recoverAttention},
-          {{Primitive::kAttention}, dropZeroBias},
+          {{Primitive::kAttention}, dropIdleOperands},
           {{Primitive::kAttention}, dropBroadcasts}};
 }
 

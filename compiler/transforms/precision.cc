@@ -9,6 +9,7 @@
 #include <unordered_set>
 
 #include "base/error.h"
+#include "compiler/ir/attention.h"
 #include "compiler/ir/fold.h"
 #include "compiler/transforms/delicate_arithmetic.h"
 #include "compiler/transforms/matching.h"
@@ -139,7 +140,10 @@ class Narrowing {
     if (isMask(op, index)) {
       // The lowest float32 would become -inf, and a row that is all masked would give NaN.
       const double lowest = element_ == DType::kF16 ? -kLargestHalf : -1e38;
-      return cast(maximum(operand, lowest), element_);
+      const Value held = maximum(operand, lowest);
+      if (attentionFormOf(op).zeroes == ZeroedRows::kNone) return cast(held, element_);
+      // Here a row that is all -inf gives zeros.
+      return cast(where(equal(operand, -HUGE_VAL), operand, held), element_);
     }
     const Constant* known = operand.asConstant();
     return known != nullptr ? constant(graph_, *constants_.at(known)) : cast(operand, element_);

@@ -13,7 +13,8 @@
 extern "C" {
 #endif
 
-#define PARTITA_BACKEND_VERSION 1
+// A backend of version 1 is offered no attention with more than a scale and a bias.
+#define PARTITA_BACKEND_VERSION 2
 
 // One operation to accept or refuse, or a partition to price or compile.
 typedef struct PartitaView PartitaView;

@@ -196,6 +196,16 @@ HEAVY = {
         lambda *given: F.scaled_dot_product_attention(*given, scale=0.25, enable_gqa=True),
         [(2, 4, 3, 4), (2, 2, 5, 4), (2, 2, 5, 6), (3, 5)],
     ),
+    "Attention, causal and with a cap": Case(
+        "y = Attention<scale = 0.5, softcap = 0.75, is_causal = 1>(a, b, c)",
+        lambda q, k, v: (
+            (0.75 * torch.tanh(q @ k.mT / 1.5))
+            .masked_fill(torch.ones(4, 5).tril() == 0, -torch.inf)
+            .softmax(-1)
+            @ v
+        ),
+        [(1, 2, 4, 3), (1, 2, 5, 3), (1, 2, 5, 2)],
+    ),
     "Conv": Case(
         "y = Conv<pads = [1, 1, 1, 1]>(a, b, c)",
         lambda a, b, c: F.conv2d(a, b, c, padding=1),

@@ -1,5 +1,6 @@
 #include "backends/cpu_ref/kernels/interpreter.h"
 
+#include "backends/cpu_ref/kernels/attention.h"
 #include "backends/cpu_ref/kernels/elements.h"
 #include "backends/cpu_ref/kernels/kernels.h"
 #include "base/error.h"
@@ -34,6 +35,11 @@ class Call {
   const Tensor& in(size_t index) const { return in_.at(index); }
   const Tensor& out(size_t index = 0) const { return out_.at(index); }
 
+  bool has(std::string_view name) const {
+    return std::ranges::any_of(*operation_.attributes(), [&](const view::Attribute* attribute) {
+      return attribute->name()->string_view() == name;
+    });
+  }
   Ints integers(std::string_view name) const {
     const auto* list = attribute(name).integers();
     if (list == nullptr) failDamaged(name);
@@ -94,6 +100,26 @@ void check(const Call& c) {
   reshape(c.in(0), c.out());
 }
 
+AttentionForm attentionFormOf(const Call& c) {
+  AttentionForm form{{.scale = c.real("scale")}};
+  if (c.has("cap")) form.cap = c.real("cap");
+  if (c.has("fill")) form.fill = c.real("fill");
+  if (c.has("before")) form.before = c.integer("before");
+  if (c.has("after")) form.after = c.integer("after");
+  if (c.has("zeroes")) form.zeroes = static_cast<ZeroedRows>(c.integer("zeroes"));
+  if (c.operands().size() > 3) form.bias = &c.in(3);
+  const auto operand = [&](std::string_view name) -> const Tensor* {
+    if (!c.has(name)) return nullptr;
+    if (c.integer(name) == 3) form.bias = nullptr;
+    return &c.in(c.integer(name));
+  };
+  form.mask = operand("mask");
+  form.offsets = operand("offsets");
+  form.lengths = operand("lengths");
+  form.sinks = operand("sinks");
+  return form;
+}
+
 void dispatch(const Call& c) {
   using enum Primitive;
   switch (c.primitive()) {
@@ -134,9 +160,7 @@ void dispatch(const Call& c) {
     case kSoftmax: return softmax(c.in(0), c.axis(), c.flag("log"), c.out());
     case kNorm:
       return norm(c.in(0), c.integers("axes"), c.real("epsilon"), c.flag("center"), c.out());
-    case kAttention:
-      return attention(c.in(0), c.in(1), c.in(2), c.operands().size() > 3 ? &c.in(3) : nullptr,
-                       c.real("scale"), c.out());
+    case kAttention: return attention(c.in(0), c.in(1), c.in(2), attentionFormOf(c), c.out());
 
     case kConstant:
     case kRunCount:

@@ -47,9 +47,6 @@ void norm(const Tensor& x, const Ints& axes, double epsilon, bool center, const 
 
 // products.cc
 void matmul(const Tensor& a, const Tensor& b, const Tensor& out);
-// `bias` may be null.
-void attention(const Tensor& q, const Tensor& k, const Tensor& v, const Tensor* bias, double scale,
-               const Tensor& out);
 
 // windows.cc
 // One entry per spatial axis. The result's shape implies the padding at the high end.

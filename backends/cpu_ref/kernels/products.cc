@@ -1,5 +1,3 @@
-#include <numeric>
-
 #include "backends/cpu_ref/kernels/elements.h"
 #include "backends/cpu_ref/kernels/kernels.h"
 
@@ -37,55 +35,11 @@ void multiplyMatrices(const Tensor& a, const Tensor& b, const Tensor& out) {
   }
 }
 
-// A float64 tensor with memory of its own.
-class Temporary {
- public:
-  explicit Temporary(const Ints& shape)
-      : values_(countOf(shape)),
-        tensor_{DType::kF64, shape, reinterpret_cast<std::byte*>(values_.data())} {}
-
-  const Tensor& tensor() const { return tensor_; }
-
- private:
-  std::vector<double> values_;
-  Tensor tensor_;
-};
-
 }  // namespace
 
 void matmul(const Tensor& a, const Tensor& b, const Tensor& out) {
   // Sums of products wrap alike whatever the sign.
   (isFloat(a.element) ? multiplyMatrices<double> : multiplyMatrices<uint64_t>)(a, b, out);
-}
-
-void attention(const Tensor& q, const Tensor& k, const Tensor& v, const Tensor* bias, double scale,
-               const Tensor& out) {
-  const int last = q.rank() - 1;
-  Ints swapped(q.rank());
-  std::iota(swapped.begin(), swapped.end(), 0);
-  std::swap(swapped[last - 1], swapped[last]);
-  std::vector<std::byte> keyBytes(k.count() * bytesOf(k.element));
-  Tensor keys{k.element, k.shape, keyBytes.data()};
-  std::swap(keys.shape[last - 1], keys.shape[last]);
-  transpose(k, swapped, keys);
-
-  Ints scoreShape = q.shape;
-  scoreShape.back() = k.dim(-2);
-  const Temporary scores(scoreShape);
-  const Temporary logits(scoreShape);
-  matmul(q, keys, scores.tensor());
-
-  Reader<double> score(scores.tensor());
-  std::optional<Reader<double>> offset;
-  if (bias != nullptr) offset.emplace(*bias, scoreShape);
-  for (Writer<double> writer(logits.tensor()); !writer.full();) {
-    const double logit = scale * score.next() + (offset ? offset->next() : 0);
-    // Models count on a mask of -1e9 rounding the score away.
-    writer.put(offset && q.element != DType::kF64 ? static_cast<float>(logit) : logit);
-  }
-
-  softmax(logits.tensor(), last, false, scores.tensor());
-  matmul(scores.tensor(), v, out);
 }
 
 }  // namespace partita::cpu_ref

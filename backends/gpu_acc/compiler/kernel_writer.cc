@@ -150,6 +150,20 @@ void KernelWriter::addConsumer(
               generate(parameters, endsCoarsely(group_), body).statements);
 }
 
+void KernelWriter::addUpdater(
+    const std::string& name, const Parameters& parameters, Type type,
+    const std::function<Expr(GroupAccess&, const Position&, Expr)>& update) {
+  const auto body = [&](GroupAccess& access, const Position& at) {
+    const Expr values = access.builder().parameter(static_cast<int>(at.size()), type);
+    return splat(update(access, at, values), type.lanes);
+  };
+  PrintedFunction printed = generate(parameters, false, body);
+  for (int i = 0; i < type.lanes; ++i)
+    printed.statements += fmt::format("  values[{}] = {};\n", i, printed.resultLanes[i]);
+  addFunction(name, parameters, fmt::format("{}* values", typeName(type.element)),
+              printed.statements);
+}
+
 void KernelWriter::addStager(const std::string& name, const Parameters& parameters,
                              const Reader& read) {
   const PrintedFunction printed = generate(parameters, false, read);

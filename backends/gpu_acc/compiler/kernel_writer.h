@@ -66,6 +66,9 @@ class KernelWriter {
   // Takes an array of this type.
   void addConsumer(const std::string& name, const Parameters& parameters, Type type,
                    const std::function<void(GroupAccess&, const Position&, Expr)>& consume);
+  // Replaces the elements of an array of this type.
+  void addUpdater(const std::string& name, const Parameters& parameters, Type type,
+                  const std::function<Expr(GroupAccess&, const Position&, Expr)>& update);
   // Fills a chunk of local memory with the 16 bytes read.
   void addStager(const std::string& name, const Parameters& parameters, const Reader& read);
   // Starts to copy one.

@@ -1,10 +1,14 @@
 // Attention in one kernel, or where its heads are too deep for that, as two products and a softmax.
+#include <cmath>
+
 #include "backends/gpu_acc/compiler/rows.h"
 #include "backends/gpu_acc/compiler/runs.h"
 #include "backends/gpu_acc/compiler/sides.h"
 #include "backends/gpu_acc/compiler/templates.h"
 #include "base/rounding.h"
+#include "compiler/codegen/attention_access.h"
 #include "compiler/codegen/element_types.h"
+#include "compiler/codegen/transcendental.h"
 
 namespace partita::gpu_acc {
 namespace {
@@ -15,6 +19,7 @@ constexpr int64_t kDeepestFusedHead = 128;
 struct Attention {
   explicit Attention(const Group& group)
       : root(group.root),
+        form(attentionFormOf(root)),
         element(root.result().element()),
         sum(computeType(element)),
         batchAxes(root.result().shape().begin(), root.result().shape().end() - 2),
@@ -31,10 +36,37 @@ struct Attention {
     return joined(unflatten(at[0], batchAxes), {at[1], at[2] + lane(lanes)});
   }
 
-  Expr readBias(GroupAccess& access, const Position& at, int lanes) const {
-    if (root.operandCount() < 4) return access.builder().number(sum, 0);
-    return access.read(root.operand(3),
-                       broadcastFrom(positionOf(at, lanes), root.operand(3).shape()));
+  AttentionAccess headOf(GroupAccess& access, const Dim& batch) const {
+    return {access, unflatten(batch, batchAxes)};
+  }
+
+  // The results at batch, query and column, by one work-item that reads nothing that is hidden.
+  Expr computeAlone(GroupAccess& access, const Position& at, int lanes) const {
+    KernelBuilder& builder = access.builder();
+    const AttentionAccess head = headOf(access, at[0]);
+    const AttentionAccess::KeyRange range = head.rangeOf(at[1]);
+    const Variable largest = builder.variable(head.firstMaximum());
+    const Variable total = builder.variable(head.firstTotal());
+    const Variable sums = builder.variable(splat(builder.number(sum, 0), lanes));
+    builder.loop(range.begin, range.end, [&](const Dim& seen) {
+      builder.when(head.isUnmasked(at[1], seen) & ~isNaN(total.get()), [&] {
+        const Variable dot = builder.variable(builder.number(sum, 0));
+        builder.loop(keyDepth, [&](const Dim& k) {
+          dot.set(multiplyAdd(head.read(root.operand(0), at[1], k),
+                              head.read(root.operand(1), seen, k), dot.get()));
+        });
+        const Expr score = head.score(at[1], seen, dot.get());
+        const Expr earlier = largest.get();
+        largest.set(greater(score, earlier));
+        const Expr shift = softmaxShift(largest.get());
+        const Expr shrink = transcendental(Unary::kExp, earlier - shift);
+        const Expr weight = transcendental(Unary::kExp, score - shift);
+        total.set(total.get() * shrink + weight);
+        sums.set(sums.get() * shrink +
+                 weight * head.read(root.operand(2), seen, at[2] + lane(lanes)));
+      });
+    });
+    return head.normalized(sums.get(), total.get());
   }
 
   double arithmetic(int64_t tileQ, int64_t tileT) const {
@@ -42,9 +74,9 @@ struct Attention {
            static_cast<double>(roundUp(keys.typical(), tileT) * (keyDepth + valueDepth).typical());
   }
 
-  // What both templates are given.
+  // What attention.cl lists, and the depths that both templates are given.
   void define(KernelWriter& writer, int tileT, int64_t paddedValueDepth, int longestRun,
-              int biasLanes) const {
+              int scoreLanes, bool splitsOperands) const {
     const int lanes = runDividing(valueDepth, longestRun);
     writer.defineSum(sum);
     writer.define("QUERIES", queries);
@@ -52,16 +84,40 @@ struct Attention {
     writer.define("TILE_T", tileT);
     writer.define("VALUE_DEPTH", valueDepth);
     writer.define("PADDED_VALUE_DEPTH", paddedValueDepth);
-    writer.define("SCALE", realLiteral(sum, root.real("scale")));
     writer.define("FINISH_WIDTH", lanes);
+    writer.define("SCORE_WIDTH", scoreLanes);
+    writer.define("HAS_RANGES", int{form.hasKeyRanges()});
+    const bool mendsNans = form.hidesKeys() || splitsOperands;
+    writer.define("MENDS_NANS", int{mendsNans});
+    writer.define("ZEROES_BLIND_ROWS", int{form.zeroes == ZeroedRows::kBlind});
+    writer.define("ZEROES_NAN_ROWS", int{form.zeroes == ZeroedRows::kAnyNan});
     writer.addLoader(
-        "loadBias", {{"batch", batches}, {"query", queries}, {"key", keys, biasLanes}}, biasLanes,
-        [&](GroupAccess& access, const Position& at) { return readBias(access, at, biasLanes); });
-    writer.addConsumer("finish",
-                       {{"batch", batches}, {"query", queries}, {"column", valueDepth, lanes}},
-                       {sum, lanes}, [&](GroupAccess& access, const Position& at, Expr values) {
+        "loadRange", {{"batch", batches}, {"query", queries}}, 2,
+        [&](GroupAccess& access, const Position& at) {
+          const auto [begin, end] = headOf(access, at[0]).rangeOf(at[1]);
+          return concatenate({access.builder().index(begin), access.builder().index(end)});
+        });
+    writer.addLoader("loadStart", {{"batch", batches}}, 2,
+                     [&](GroupAccess& access, const Position& at) {
+                       const AttentionAccess head = headOf(access, at[0]);
+                       return concatenate({head.firstMaximum(), head.firstTotal()});
+                     });
+    writer.addUpdater(
+        "toScores", {{"batch", batches}, {"query", queries}, {"key", keys, scoreLanes}},
+        {sum, scoreLanes}, [&](GroupAccess& access, const Position& at, Expr products) {
+          return headOf(access, at[0]).score(at[1], at[2] + lane(scoreLanes), products);
+        });
+    const Parameters results{{"batch", batches}, {"query", queries}, {"column", valueDepth, lanes}};
+    if (mendsNans) {
+      writer.addAction("finishAlone", results, [&](GroupAccess& access, const Position& at) {
+        access.write(positionOf(at, lanes), computeAlone(access, at, lanes));
+      });
+    }
+    writer.addConsumer("finish", results, {sum, lanes},
+                       [&](GroupAccess& access, const Position& at, Expr values) {
                          access.write(positionOf(at, lanes), values);
                        });
+    writer.include(templates::kAttention);
   }
 
   Parameters chunksOf(const Dim& rows, const ChunkFormat& format) const {
@@ -69,6 +125,7 @@ struct Attention {
   }
 
   Op root;
+  AttentionForm form;
   DType element, sum;
   Shape batchAxes;
   Dim batches, queries, keys, keyDepth, valueDepth;
@@ -110,9 +167,8 @@ std::optional<PlannedKernel> planOnMatrixUnits(const Attention& attention, int t
         const DType element = attention.element;
         const ChunkFormat keyFormat{element, lanes, true, static_cast<int>(keyChunks * lanes)};
         const ChunkFormat valueFormat{element, lanes, true, static_cast<int>(valueDepth)};
-        const int biasLanes = runDividing(attention.keys, lanes);
-        attention.define(writer, tileT, valueDepth, lanes, biasLanes);
-        writer.define("BIAS_WIDTH", biasLanes);
+        attention.define(writer, tileT, valueDepth, lanes, runDividing(attention.keys, lanes),
+                         element == DType::kF32 && !asTf32);
         writer.define("KEY_CHUNKS", keyChunks);
         writer.define("LOCAL_CHUNKS", localChunks);
         writer.define("CHUNK", lanes);
@@ -147,7 +203,7 @@ std::optional<PlannedKernel> planPortable(const Attention& attention, int tileQ,
       .write = [=](KernelWriter& writer) {
         const ChunkFormat keyFormat{attention.sum, 4, false, static_cast<int>(keyDepth)};
         const ChunkFormat valueFormat{attention.sum, 4, false, static_cast<int>(valueDepth)};
-        attention.define(writer, tileT, valueDepth, 4, 1);
+        attention.define(writer, tileT, valueDepth, 4, 1, false);
         writer.define("TILE_Q", tileQ);
         writer.define("KEY_DEPTH", keyDepth);
         addLoader(writer, "loadQuery", attention.chunksOf(attention.queries, keyFormat),
@@ -183,74 +239,147 @@ std::optional<PlannedKernel> planFused(const Attention& attention, const GpuProf
   return std::nullopt;
 }
 
-PlannedKernels planInParts(const Attention& attention, const Group& group, const GpuProfile& gpu) {
-  const Shape shape{attention.batches, attention.queries, attention.keys};
-  const DType sum = attention.sum;
-  const auto scratch = [=](KernelWriter& writer, GroupAccess& access, const char* name,
-                           bool written) {
-    return writer.sharedScratch(access.builder(), name, sum, product(shape), written);
-  };
-  PlannedKernels kernels = planProduct(
-      {.batches = shape[0],
-       .rows = shape[1],
-       .columns = shape[2],
-       .depth = attention.keyDepth,
-       .sum = sum,
-       .left = attention.query,
-       .right = attention.key,
-       .finish =
-           [=](KernelWriter& writer, GroupAccess& access, const Position& at, Expr sums, bool) {
-             const Expr scores =
-                 sums * attention.root.real("scale") + attention.readBias(access, at, sums.lanes());
-             access.builder().store(scratch(writer, access, "scores", true),
-                                    flatten(at, shape) + lane(sums.lanes()), scores);
-           }},
-      gpu);
-  kernels.push_back(planSoftmax(
-      {.count = shape[0] * shape[1],
-       .length = shape[2],
-       .element = sum,
-       .read =
-           [=](KernelWriter& writer, GroupAccess& access, const Dim& row, const Dim& key) {
-             return access.builder().load(scratch(writer, access, "scores", false),
-                                          row * shape[2] + key);
-           },
-       .write =
-           [=](KernelWriter& writer, GroupAccess& access, const Dim& row, const Dim& key,
-               Expr weight) {
-             access.builder().store(scratch(writer, access, "weights", true), row * shape[2] + key,
-                                    weight);
-           }},
-      false, gpu));
-  kernels.back().traffic = 4 * product(shape).typical() * bytesOf(sum);
+// A tensor that one of the parts leaves to the next.
+struct Intermediate {
+  const char* name;
+  DType element;
+  Shape shape;
 
+  Expr load(KernelWriter& writer, GroupAccess& access, const Position& at) const {
+    return access.builder().load(memory(writer, access, false), flatten(at, shape));
+  }
+  void store(KernelWriter& writer, GroupAccess& access, const Position& at, Expr values) const {
+    access.builder().store(memory(writer, access, true), flatten(at, shape), values);
+  }
+  Memory memory(KernelWriter& writer, GroupAccess& access, bool written) const {
+    return writer.sharedScratch(access.builder(), name, element, product(shape), written);
+  }
+};
+
+PlannedKernels planScores(const Attention& attention, const Intermediate& scores,
+                          const GpuProfile& gpu) {
+  const auto finish = [=](KernelWriter& writer, GroupAccess& access, const Position& at,
+                          Expr products, bool) {
+    const AttentionAccess head = attention.headOf(access, at[0]);
+    const Dim key = at[2] + lane(products.lanes());
+    Expr score = head.score(at[1], key, products);
+    if (attention.form.hasKeyRanges()) {
+      const auto [begin, end] = head.rangeOf(at[1]);
+      score = select(access.builder().isInside(key - begin, end - begin), score, -HUGE_VAL);
+    }
+    scores.store(writer, access, {at[0], at[1], key}, score);
+  };
+  return planProduct({.batches = attention.batches,
+                      .rows = attention.queries,
+                      .columns = attention.keys,
+                      .depth = attention.keyDepth,
+                      .sum = attention.sum,
+                      .left = attention.query,
+                      .right = attention.key,
+                      .finish = finish},
+                     gpu);
+}
+
+// A sink is one more score at the end of each row.
+PlannedKernel planWeights(const Attention& attention, const Intermediate& scores,
+                          const Intermediate& weights, const GpuProfile& gpu) {
+  const Shape rows{attention.batches, attention.queries};
+  const bool hasSinks = bool(attention.form.sinks);
+  const auto isKey = [=](KernelBuilder& builder, const Dim& key) {
+    return hasSinks ? builder.isBelow(key, attention.keys) : builder.integer(DType::kBool, 1);
+  };
+  const auto read = [=](KernelWriter& writer, GroupAccess& access, const Dim& row, const Dim& key) {
+    const Position at = joined(unflatten(row, rows), {key});
+    return access.builder().choose(
+        isKey(access.builder(), key), {attention.sum},
+        [&] { return scores.load(writer, access, at); },
+        [&] { return attention.headOf(access, at[0]).firstMaximum(); });
+  };
+  const auto write = [=](KernelWriter& writer, GroupAccess& access, const Dim& row, const Dim& key,
+                         Expr weight) {
+    if (attention.form.zeroes == ZeroedRows::kAnyNan) weight = select(isNaN(weight), 0, weight);
+    access.builder().when(isKey(access.builder(), key), [&] {
+      weights.store(writer, access, joined(unflatten(row, rows), {key}), weight);
+    });
+  };
+  PlannedKernel kernel = planSoftmax({.count = product(rows),
+                                      .length = attention.keys + int{hasSinks},
+                                      .element = attention.sum,
+                                      .read = read,
+                                      .write = write},
+                                     false, gpu);
+  kernel.traffic = 4 * product(scores.shape).typical() * bytesOf(attention.sum);
+  return kernel;
+}
+
+// The values as a product's right operand, with zeros for those past the valid length.
+Side validValues(const Attention& attention, const Group& group) {
+  Side side = matrixSide(group, {attention.root.operand(2)}, attention.batchAxes, true);
+  if (!attention.form.lengths) return side;
+  side.copy = nullptr;
+  side.read = [attention, read = side.read](KernelWriter& writer, GroupAccess& access,
+                                            const Position& at, const ChunkFormat& format) {
+    const Dim end = attention.headOf(access, at[0]).rangeOf(attention.queries - 1).end;
+    return select(access.builder().isBelow(at[2] + lane(format.lanes), end),
+                  read(writer, access, at, format), 0);
+  };
+  return side;
+}
+
+PlannedKernels planWeightedSums(const Attention& attention, const Intermediate& weights,
+                                const Group& group, const GpuProfile& gpu) {
   const auto readWeights = [=](KernelWriter& writer, GroupAccess& access, const Position& at,
                                const ChunkFormat& format) {
     KernelBuilder& builder = access.builder();
-    std::vector<Expr> weights;
+    std::vector<Expr> chunk;
     for (int i = 0; i < format.lanes; ++i) {
-      weights.push_back(builder.choose(
-          builder.isBelow(at[2] + i, shape[2]), {sum},
-          [&] {
-            return builder.load(scratch(writer, access, "weights", false), flatten(at, shape) + i);
-          },
-          [&] { return builder.number(sum, 0); }));
+      chunk.push_back(builder.choose(
+          builder.isBelow(at[2] + i, attention.keys), {attention.sum},
+          [&] { return weights.load(writer, access, {at[0], at[1], at[2] + i}); },
+          [&] { return builder.number(attention.sum, 0); }));
     }
-    return concatenate(weights);
+    return concatenate(chunk);
   };
-  std::ranges::move(
-      planProduct(
-          {.batches = shape[0],
-           .rows = shape[1],
-           .columns = attention.valueDepth,
-           .depth = shape[2],
-           .sum = sum,
-           .left = {.read = readWeights, .isGathered = true},
-           .right = matrixSide(group, {attention.root.operand(2)}, attention.batchAxes, true),
-           .finish = [=](KernelWriter&, GroupAccess& access, const Position& at, Expr sums,
-                         bool) { access.write(attention.positionOf(at, sums.lanes()), sums); }},
-          gpu),
-      std::back_inserter(kernels));
+  // A hidden value or a blind row may give a NaN, which one more kernel computes again.
+  const bool mendsNans = attention.form.hidesKeys() || attention.form.zeroes == ZeroedRows::kBlind;
+  const Intermediate sums{
+      "sums", attention.sum, {attention.batches, attention.queries, attention.valueDepth}};
+  const auto finish = [=](KernelWriter& writer, GroupAccess& access, const Position& at,
+                          Expr values, bool) {
+    if (!mendsNans) return access.write(attention.positionOf(at, values.lanes()), values);
+    sums.store(writer, access, {at[0], at[1], at[2] + lane(values.lanes())}, values);
+  };
+  PlannedKernels kernels = planProduct({.batches = attention.batches,
+                                        .rows = attention.queries,
+                                        .columns = attention.valueDepth,
+                                        .depth = attention.keys,
+                                        .sum = attention.sum,
+                                        .left = {.read = readWeights, .isGathered = true},
+                                        .right = validValues(attention, group),
+                                        .finish = finish},
+                                       gpu);
+  if (!mendsNans) return kernels;
+  constexpr double kInstructionsPerResult = 10;
+  kernels.push_back(planItems(product(sums.shape), kInstructionsPerResult, gpu,
+                              [=](KernelWriter& writer, GroupAccess& access, const Dim& item) {
+                                const Position at = unflatten(item, sums.shape);
+                                const Expr value = sums.load(writer, access, at);
+                                const Expr mended = access.builder().choose(
+                                    isNaN(value), {attention.sum},
+                                    [&] { return attention.computeAlone(access, at, 1); },
+                                    [&] { return value; });
+                                access.write(attention.positionOf(at, 1), mended);
+                              }));
+  return kernels;
+}
+
+PlannedKernels planInParts(const Attention& attention, const Group& group, const GpuProfile& gpu) {
+  const Shape shape{attention.batches, attention.queries, attention.keys};
+  const Intermediate scores{"scores", attention.sum, shape};
+  const Intermediate weights{"weights", attention.sum, shape};
+  PlannedKernels kernels = planScores(attention, scores, gpu);
+  kernels.push_back(planWeights(attention, scores, weights, gpu));
+  std::ranges::move(planWeightedSums(attention, weights, group, gpu), std::back_inserter(kernels));
   for (PlannedKernel& kernel : kernels) kernel.extent = product(shape);
   return kernels;
 }

@@ -45,6 +45,9 @@ const char kProductPortable[] = {
 const char kProductMatrix[] = {
 #embed <backends/gpu_acc/compiler/kernels/product_matrix.cl> suffix(, 0)
 };
+const char kAttention[] = {
+#embed <backends/gpu_acc/compiler/kernels/attention.cl> suffix(, 0)
+};
 const char kAttentionPortable[] = {
 #embed <backends/gpu_acc/compiler/kernels/attention_portable.cl> suffix(, 0)
 };

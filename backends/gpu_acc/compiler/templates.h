@@ -17,6 +17,7 @@ extern const char kWindow[];
 extern const char kProductTiling[];
 extern const char kProductPortable[];
 extern const char kProductMatrix[];
+extern const char kAttention[];
 extern const char kAttentionPortable[];
 extern const char kAttentionMatrix[];
 

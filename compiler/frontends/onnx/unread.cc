@@ -49,7 +49,6 @@ const IdleTable& idleInDefaultDomain() {
       {{"MaxPool"}, {"storage_order"}},
       {{"Scan"}, {"scan_output_axes", "scan_output_directions"}},
       // For another mode than the node's.
-      {{"Attention"}, {"right_window_size"}},
       {{"AveragePool", "Conv", "ConvInteger", "ConvTranspose", "LpPool", "MaxPool", "QLinearConv"},
        {"pads"}},
       {{"Cast", "CastLike"}, {"round_mode"}},
@@ -86,13 +85,14 @@ const IdleTable& idleInMicrosoft() {
       {{"MatMulNBits"}, {"accuracy_level"}},
       // The operands' shapes and the node's outputs say the same, and the scale is in the tables.
       {{"EmbedLayerNormalization"}, {"mask_index_type"}},
-      {{"RotaryEmbedding"}, {"num_heads", "rotary_embedding_dim", "scale"}},
+      {{"RotaryEmbedding"}, {"num_heads", "scale"}},
+      // It lifts a limit on the number of tokens. Here each position is checked instead.
+      {{"RotaryEmbedding"}, {"is_packed_batching"}},
       // For an input that the node does not have.
-      {{"Attention", "MultiHeadAttention", "QAttention"}, {"mask_filter_value"}},
       {{"EmbedLayerNormalization"}, {}, {4}},
       {{"QEmbedLayerNormalization"}, {}, {4, 10, 15}},
       {{"GroupQueryAttention"},
-       {"k_norm_epsilon", "q_norm_epsilon", "qk_norm_epsilon", "k_quant_type", "v_quant_type"}},
+       {"k_norm_epsilon", "q_norm_epsilon", "qk_norm_epsilon", "kv_cache_bit_width"}},
       {{"QGemm"}, {}, {8}},
       // For another mode than the node's.
       {{"Attention"}, {"rotary_embedding_dim"}, {6}},

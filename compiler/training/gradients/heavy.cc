@@ -1,3 +1,6 @@
+#include <cmath>
+
+#include "compiler/ir/attention.h"
 #include "compiler/training/gradients/rules.h"
 
 namespace partita::training {
@@ -35,14 +38,27 @@ Value normGradient(Op op, Value g) {
 Value attentionGradient(Op op, int operand, Value g) {
   const Value q = op.operand(0);
   const Value k = op.operand(1);
-  const double scale = op.real("scale");
-  Value scores = matmul(q, flipped(k)) * scale;
-  if (op.operandCount() > 3) scores = scores + op.operand(3);
-  const Value probabilities = softmax(scores, -1);
-  if (operand == 2) return matmul(flipped(probabilities), g);
-  const Value ofScores = softmaxGradient(probabilities, -1, matmul(g, flipped(op.operand(2))));
+  const AttentionForm form = attentionFormOf(op);
+  const Value products = matmul(q, flipped(k));
+  const Value weights = attentionWeights(products, form);
+  if (operand == 2) return matmul(flipped(weights), g);
+  const Value visible = visibleKeys(products, form);
+  const auto zeroUnless = [](Value holds, Value x) { return holds ? where(holds, x, 0) : x; };
+  const Value ofWeights = zeroUnless(visible, matmul(g, flipped(op.operand(2))));
+  if (form.sinks && operand == op.operandCount() - 1)
+    return (sum(weights, {-1}) - 1) * sum(ofWeights * weights, {-1});
+  Value ofScores = softmaxGradient(weights, -1, ofWeights);
   if (operand == 3) return ofScores;
-  return (operand == 0 ? matmul(ofScores, k) : matmul(flipped(ofScores), q)) * scale;
+  if (form.cap) {
+    const Value squashed = cappedScores(products, form) / *form.cap;
+    ofScores = zeroUnless(visible, ofScores * (1 - squashed * squashed));
+  }
+  if (form.fill) ofScores = zeroUnless(form.mask, ofScores);
+  if (operand == 1) return matmul(flipped(ofScores), q) * form.scale;
+  // A key that is not finite is masked, or has made its row NaN already. Times zero it would be
+  // NaN.
+  const bool masks = visible || form.mask;
+  return matmul(ofScores, masks ? where(abs(k) < HUGE_VAL, k, 0) : k) * form.scale;
 }
 
 }  // namespace

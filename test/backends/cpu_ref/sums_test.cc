@@ -3,6 +3,7 @@
 #include <cmath>
 #include <limits>
 
+#include "backends/cpu_ref/kernels/attention.h"
 #include "test/backends/cpu_ref/array.h"
 
 namespace partita::cpu_ref {
@@ -61,7 +62,7 @@ TEST_CASE("attention weights values by the softmax of scaled, biased scores") {
   const Array bias = floats({1, 3}, {0, 0, -kInf});
   const Array out(kF32, {1, 1});
   attention(floats({1, 2}, {2, 0}), floats({3, 2}, {0, 5, 1, 5, 9, 9}), floats({3, 1}, {4, 8, 100}),
-            &bias, std::log(3) / 2, out);
+            {{.scale = std::log(3) / 2}, &bias}, out);
   CHECK_THAT(out.reals(), Approx(Reals{7}));
 }
 

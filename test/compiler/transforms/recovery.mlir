@@ -190,7 +190,7 @@ partita.graph (%q: float32[2, 2, 3, 4], %k: float32[2, 2, 5, 4], %v: float32[2, 
 
 // CHECK-LABEL: attention with a selecting mask
 // CHECK-NOT: partita.matmul
-// CHECK: partita.attention %arg0, %arg1, %arg2, {{.*}} {scale = 0.25}
+// CHECK: partita.attention %arg0, %arg1, %arg2, %arg3 {fill = -3.{{.*}}e+38, mask = 3, scale = 0.25}
 partita.graph (%q: float32[2, 2, 3, 4], %k: float32[2, 2, 5, 4], %v: float32[2, 2, 5, 4], %mask: bool[1, 1, 3, 5]) {
   %0 = partita.constant [0.5] : float32[1, 1, 1, 1]
   %1 = partita.binary %q, %0 {function = mul} : float32[2, 2, 3, 4]
@@ -207,8 +207,7 @@ partita.graph (%q: float32[2, 2, 3, 4], %k: float32[2, 2, 5, 4], %v: float32[2, 
 
 // CHECK-LABEL: attention whose masked rows are zeroed
 // CHECK-NOT: partita.matmul
-// CHECK: partita.attention %arg0, %arg1, %arg2
-// CHECK: partita.select
+// CHECK: partita.attention %arg0, %arg1, %arg2, {{.*}}zeroes = 2
 partita.graph (%q: float32[2, 2, 3, 4], %k: float32[2, 2, 5, 4], %v: float32[2, 2, 5, 4], %mask: bool[2, 2, 3, 1]) {
   %0 = partita.transpose %k {permutation = [0, 1, 3, 2]} : float32[2, 2, 4, 5]
   %1 = partita.matmul %q, %0 : float32[2, 2, 3, 5]

@@ -1,8 +1,10 @@
-// Attention. A task takes a block of one head's queries through both products and the softmax, so
-// the scores never leave the cache. A few queries, as in decoding, read keys and values in place.
+// Attention. A task takes a block of one head's queries through both products and the softmax, a
+// chunk of keys at a time, so the scores never leave the cache. It visits only the keys in its
+// queries' ranges. A few queries, as in decoding, read keys and values in place.
 #include <numbers>
 
 #include "backends/cpu_acc/compiler/kernels/tile.h"
+#include "compiler/codegen/attention_access.h"
 #include "compiler/codegen/element_types.h"
 #include "compiler/codegen/elementwise.h"
 #include "compiler/codegen/transcendental.h"
@@ -12,6 +14,7 @@ namespace {
 
 constexpr int64_t kFewestTiledQueries = 4;
 constexpr int64_t kTilesPerBlock = 4;
+constexpr int64_t kKeysPerChunk = 512;
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 // Four rounds of interleaving turn 16 rows into 16 columns.
@@ -34,6 +37,7 @@ class AttentionKernel {
       : kernel_(kernel),
         builder_(kernel.builder),
         op_(kernel.access.group().root),
+        form_(attentionFormOf(op_)),
         element_(computeType(op_.result().element())),
         heads_(op_.result().shape().begin(), op_.result().shape().end() - 2),
         queries_(op_.operand(0).dim(-2)),
@@ -52,140 +56,281 @@ class AttentionKernel {
     scoreTile_ = choose(keys_, depth_, valueTile_.rows);
     valueTile_.rows = scoreTile_.rows;
     blockRows_ = valueTile_.rows * kTilesPerBlock;
-    keyVectors_ = ceilDiv(keys_, int64_t{kLanes} * scoreTile_.vectors) * scoreTile_.vectors;
+    panelKeys_ = int64_t{kLanes} * scoreTile_.vectors;
+    keyVectors_ = ceilDiv(keys_, panelKeys_) * scoreTile_.vectors;
+    chunkKeys_ = roundUp(kKeysPerChunk, panelKeys_);
+    isChunked_ = !provablyLessEqual(keys_, chunkKeys_);
     // One spare vector keeps the rows out of one another's cache sets.
-    rowLength_ = (keyVectors_ + 1) * kLanes;
+    rowLength_ = (min(keyVectors_, chunkKeys_ / kLanes) + 1) * kLanes;
+    valueVectors_ = ceilDiv(width_, kLanes);
     scores_ = builder_.scratch(element_, rowLength_ * blockRows_);
-    factors_ = builder_.scratch(element_, blockRows_);
+    sums_ = builder_.scratch(element_, valueVectors_ * kLanes * blockRows_);
+    maxima_ = builder_.scratch(element_, blockRows_);
+    totals_ = builder_.scratch(element_, blockRows_);
   }
 
   void generate() {
-    kernel_.forEachRunOfTasks(
-        product(heads_), ceilDiv(queries_, blockRows_),
-        [&](const Dim& head, const Dim& begin, const Dim& end) {
-          head_ = namedPosition(builder_, head, heads_);
-          builder_.when(
-              builder_.isBelow(kFewestTiledQueries - 1, queries_), [&] { emitBlocks(begin, end); },
-              [&] {
-                builder_.loop(begin * blockRows_, min(end * blockRows_, queries_),
-                              [&](const Dim& query) { emitQuery(query); });
-              });
-        });
+    kernel_.forEachRunOfTasks(product(heads_), ceilDiv(queries_, blockRows_),
+                              [&](const Dim& head, const Dim& begin, const Dim& end) {
+                                head_ = namedPosition(builder_, head, heads_);
+                                attention_.emplace(kernel_.access, head_);
+                                emitBlocks(begin, end);
+                              });
   }
 
  private:
+  using KeyRange = AttentionAccess::KeyRange;
+
   Expr read(int operand, const Dim& row, const Dim& column) {
-    const Value value = op_.operand(operand);
-    const Position at = broadcastFrom(joined(head_, {row, column}), value.shape());
-    return splat(kernel_.access.read(value, at), lanesOf(column));
+    return attention_->read(op_.operand(operand), row, column);
   }
   Expr zero() { return builder_.number(element_, 0); }
+  Expr hidden() { return builder_.number(element_, -kInfinity); }
+  Dim keyIndex(const Dim& index) { return named(builder_, index, 0, keys_.bounds().max); }
 
-  // Leaves the unscaled weights in the row of scores, and their sum's reciprocal in factors_.
-  void softmax(const Dim& row, const Dim& query) {
-    const Dim start = row * rowLength_;
-    const Dim vectors = ceilDiv(keys_, kLanes);
-    const Variable largest =
-        builder_.variable(splat(builder_.number(element_, -kInfinity), kLanes));
-    builder_.store(scores_, start + keys_ + lane(kLanes), builder_.number(element_, -kInfinity));
-    builder_.vectorLoop(keys_, kLanes, [&](const Dim& key) {
-      const Expr product = builder_.load(scores_, start + key);
-      const Expr score = op_.operandCount() > 3
-                             ? multiplyAdd(product, op_.real("scale"), read(3, query, key))
-                             : product * op_.real("scale");
-      builder_.store(scores_, start + key, score);
-      // A NaN that this drops comes back through the sum.
-      largest.set(
-          greater(padded(score, kLanes, builder_.number(element_, -kInfinity)), largest.get()));
+  // The keys that any of these queries sees.
+  KeyRange rangeOf(const Dim& first, const Dim& count) {
+    return {attention_->rangeOf(first).begin, attention_->rangeOf(first + count - 1).end};
+  }
+
+  void emitBlocks(const Dim& begin, const Dim& end) {
+    const Expr isTiled = builder_.isBelow(kFewestTiledQueries - 1, queries_);
+    Memory keys, values;
+    if (isTiled.asConstant() != 0) {
+      keys = builder_.scratch(element_, keyVectors_ * depth_ * kLanes);
+      values = builder_.scratch(element_, keys_ * valueVectors_ * kLanes);
+    }
+    builder_.when(isTiled, [&] {
+      const KeyRange all = rangeOf(0, queries_);
+      stageKeys(keys, all);
+      stageRows(values, 2, 0, all.begin, all.end);
     });
-    Expr shift = largest.get();
+    builder_.loop(begin, end, [&](const Dim& task) {
+      const Dim first = blockOf(task) * blockRows_;
+      const Dim rows = named(builder_, min(queries_ - first, blockRows_), 1, blockRows_);
+      builder_.when(isTiled, [&] { emitBlock(keys, values, first, rows); });
+      builder_.loop(rows, [&](const Dim& row) {
+        // A tile multiplies a hidden value by a weight of zero, which gives NaN if the value is not
+        // finite. Such a row is done again by itself.
+        const Expr isDone = !form_.hidesKeys()
+                                ? isTiled
+                                : builder_.choose(
+                                      isTiled, {DType::kBool}, [&] { return ~hasNanSum(row); },
+                                      [&] { return builder_.integer(DType::kBool, 0); });
+        builder_.when(isDone, {}, [&] { emitQuery(row, first + row); });
+        const Expr total = builder_.load(totals_, row);
+        builder_.vectorLoop(width_, kLanes, [&](const Dim& column) {
+          kernel_.access.write(
+              joined(head_, {first + row, column}),
+              attention_->normalized(builder_.load(sums_, sumAt(row, column)), total));
+        });
+      });
+    });
+  }
+
+  // Later causal blocks see more keys. Taking them from both ends gives each thread a fair share.
+  Dim blockOf(const Dim& task) {
+    if (!form_.after || form_.before) return task;
+    const Dim blocks = ceilDiv(queries_, blockRows_);
+    const Dim half = floorDiv(task, 2);
+    return named(builder_, half + mod(task, 2) * (blocks - 1 - 2 * half), 0,
+                 blocks.bounds().max - 1);
+  }
+
+  Dim sumAt(const Dim& row, const Dim& column) const {
+    return row * valueVectors_ * kLanes + column;
+  }
+
+  Expr hasNanSum(const Dim& row) {
+    const Variable all = builder_.variable(splat(zero(), kLanes));
+    builder_.loop(valueVectors_, [&](const Dim& vector) {
+      all.set(all.get() + builder_.load(sums_, sumAt(row, vector * kLanes + lane(kLanes))));
+    });
+    return isNaN(combineLanes(Combiner::kSum, all.get()));
+  }
+
+  void startSoftmax(const Dim& row) {
+    builder_.store(maxima_, row, attention_->firstMaximum());
+    builder_.store(totals_, row, attention_->firstTotal());
+  }
+
+  // Turns `count` products from `start`, those of the keys from `firstKey`, into scores, which it
+  // follows with -inf to the end of their vector. Returns the largest in each lane.
+  Expr scoreRow(const Memory& scores, const Dim& start, const Dim& query, const Dim& firstKey,
+                const Dim& count, Expr earlier) {
+    const Variable largest = builder_.variable(splat(earlier, kLanes));
+    const auto scoreAt = [&](const Dim& i) {
+      return attention_->score(query, firstKey + i, builder_.load(scores, start + i));
+    };
+    const auto keep = [&](const Dim& i, Expr score) {
+      builder_.store(scores, start + i, score);
+      // A NaN that this drops comes back through the sum.
+      largest.set(greater(padded(score, kLanes, hidden()), largest.get()));
+    };
+    if (form_.bias || form_.mask) {
+      builder_.store(scores, start + count + lane(kLanes), hidden());
+      builder_.vectorLoop(count, kLanes, [&](const Dim& i) { keep(i, scoreAt(i)); });
+      return largest.get();
+    }
+    // With no operand to read past the end of, the last keys fill a whole vector too.
+    const Dim whole = floorDiv(count, kLanes) * kLanes;
+    builder_.vectorLoop(whole, kLanes, [&](const Dim& i) { keep(i, scoreAt(i)); });
+    builder_.when(builder_.isBelow(whole, count), [&] {
+      const Dim i = whole + lane(kLanes);
+      const auto narrow = [&](const Dim& x) { return convert(builder_.index(x), DType::kI32); };
+      keep(i, select(narrow(lane(kLanes)) < narrow(count - whole), scoreAt(i), hidden()));
+    });
+    return largest.get();
+  }
+
+  // One step of a row's running softmax. It leaves weights, relative to the largest score so far,
+  // in the products' place, and rescales what `mayFollow` says that earlier steps may have summed.
+  void softmax(const Memory& scores, const Dim& start, const Dim& row, const Dim& query,
+               const KeyRange& range, bool mayFollow) {
+    const Dim count = keyIndex(range.end - range.begin);
+    const Expr earlier = mayFollow ? builder_.load(maxima_, row) : hidden();
+    Expr largest = scoreRow(scores, start, query, range.begin, count, earlier);
     for (int half = kLanes / 2; half > 0; half /= 2)
-      shift = greater(lanesFrom(shift, 0, half), lanesFrom(shift, half, half));
+      largest = greater(lanesFrom(largest, 0, half), lanesFrom(largest, half, half));
+    const Expr shift = softmaxShift(largest);
+    const auto weightOf = [&](Expr score) {
+      return exp2OfNonPositive((score - shift) * std::numbers::log2e);
+    };
     const Variable sum = builder_.variable(splat(zero(), kLanes));
-    builder_.loop(vectors, [&](const Dim& vector) {
+    builder_.loop(ceilDiv(count, kLanes), [&](const Dim& vector) {
       const Dim slot = start + vector * kLanes + lane(kLanes);
-      const Expr weight =
-          exp2OfNonPositive((builder_.load(scores_, slot) - shift) * std::numbers::log2e);
-      builder_.store(scores_, slot, weight);
+      const Expr weight = weightOf(builder_.load(scores, slot));
+      builder_.store(scores, slot, weight);
       sum.set(sum.get() + weight);
     });
-    builder_.store(
-        factors_, row,
-        select(builder_.isBelow(0, keys_), 1 / combineLanes(Combiner::kSum, sum.get()), 0));
+    const Expr total = combineLanes(Combiner::kSum, sum.get());
+    if (!mayFollow) return builder_.store(totals_, row, total);
+    builder_.store(maxima_, row, largest);
+    builder_.when((earlier > -kInfinity) & (earlier < largest), [&] {
+      const Expr shrink = weightOf(earlier);
+      builder_.store(totals_, row, builder_.load(totals_, row) * shrink);
+      builder_.loop(valueVectors_, [&](const Dim& vector) {
+        const Dim slot = sumAt(row, vector * kLanes + lane(kLanes));
+        builder_.store(sums_, slot, builder_.load(sums_, slot) * shrink);
+      });
+    });
+    builder_.store(totals_, row, builder_.load(totals_, row) + total);
   }
 
-  void write(const Dim& row, const Dim& query, const Dim& column, Expr sum) {
-    kernel_.access.write(joined(head_, {query, column}), sum * builder_.load(factors_, row));
-  }
-
-  void emitQuery(const Dim& query) {
-    builder_.loop(keys_, [&](const Dim& key) {
+  // Leaves the query's sums and total in that row of the block.
+  void emitQuery(const Dim& row, const Dim& query) {
+    const Memory scores = builder_.scratch(element_, keys_ + kLanes);
+    const KeyRange range = attention_->rangeOf(query);
+    builder_.loop(range.begin, range.end, [&](const Dim& key) {
       const Variable sum = builder_.variable(splat(zero(), kLanes));
       builder_.vectorLoop(depth_, kLanes, [&](const Dim& i) {
         sum.set(multiplyAdd(padded(read(0, query, i), kLanes, zero()),
                             padded(read(1, key, i), kLanes, zero()), sum.get()));
       });
-      builder_.store(scores_, key, combineLanes(Combiner::kSum, sum.get()));
+      builder_.store(scores, key - range.begin, combineLanes(Combiner::kSum, sum.get()));
     });
-    softmax(0, query);
+    startSoftmax(row);
+    softmax(scores, 0, row, query, range, bool(form_.sinks));
     builder_.vectorLoop(width_, 4 * kLanes, [&](const Dim& column) {
       const Variable sum = builder_.variable(splat(zero(), lanesOf(column)));
-      builder_.loop(keys_, [&](const Dim& key) {
-        sum.set(multiplyAdd(builder_.load(scores_, key), read(2, key, column), sum.get()));
+      builder_.loop(range.begin, range.end, [&](const Dim& key) {
+        builder_.when(attention_->isUnmasked(query, key), [&] {
+          const Expr weight = builder_.load(scores, key - range.begin);
+          sum.set(multiplyAdd(weight, read(2, key, column), sum.get()));
+        });
       });
-      write(0, query, column, sum.get());
+      builder_.store(sums_, sumAt(row, column), sum.get());
     });
   }
 
-  // As vector of keys, depth, lane. The last key is repeated to fill the vectors.
-  Memory stageKeys() {
-    const Memory staged = builder_.scratch(element_, keyVectors_ * depth_ * kLanes);
-    builder_.loop(keyVectors_ * min(keys_, 1), [&](const Dim& vector) {
-      builder_.tiledLoop(depth_, kLanes, [&](const Dim& first, int count) {
-        std::vector<Expr> rows;
-        for (int i = 0; i < kLanes; ++i) {
-          const Dim key = named(builder_, min(vector * kLanes + i, keys_ - 1));
-          rows.push_back(padded(read(1, key, first + lane(count)), kLanes, zero()));
-        }
-        const std::vector<Expr> columns = transposed(std::move(rows));
-        for (int i = 0; i < count; ++i)
-          builder_.store(staged, (vector * depth_ + first + i) * kLanes + lane(kLanes), columns[i]);
+  // As vector of keys, depth, lane. The range's outermost keys are repeated to fill its panels.
+  void stageKeys(const Memory& staged, const KeyRange& range) {
+    const Dim first = floorDiv(range.begin, panelKeys_) * scoreTile_.vectors;
+    const Dim end = ceilDiv(range.end, panelKeys_) * scoreTile_.vectors;
+    builder_.when(builder_.isBelow(range.begin, range.end), [&] {
+      builder_.loop(first, end, [&](const Dim& vector) {
+        builder_.tiledLoop(depth_, kLanes, [&](const Dim& column, int count) {
+          std::vector<Expr> rows;
+          for (int i = 0; i < kLanes; ++i) {
+            const Dim key = keyIndex(min(max(vector * kLanes + i, range.begin), range.end - 1));
+            rows.push_back(padded(read(1, key, column + lane(count)), kLanes, zero()));
+          }
+          const std::vector<Expr> columns = transposed(std::move(rows));
+          for (int i = 0; i < count; ++i) {
+            builder_.store(staged, (vector * depth_ + column + i) * kLanes + lane(kLanes),
+                           columns[i]);
+          }
+        });
       });
     });
-    return staged;
   }
 
-  // Rows of an operand, each filled up to whole vectors.
-  Memory stageRows(int operand, const Dim& first, const Dim& count, const Dim& capacity) {
+  // Rows `begin` to `end` of an operand, counted from `origin`, each filled up to whole vectors.
+  void stageRows(const Memory& staged, int operand, const Dim& origin, const Dim& begin,
+                 const Dim& end) {
     const Dim& columns = op_.operand(operand).dim(-1);
     const Dim length = ceilDiv(columns, kLanes) * kLanes;
-    const Memory staged = builder_.scratch(element_, capacity * length);
-    builder_.loop(count, [&](const Dim& row) {
+    builder_.loop(begin, end, [&](const Dim& row) {
       builder_.tiledLoop(columns, kLanes, [&](const Dim& column, int lanes) {
         builder_.store(staged, row * length + column + lane(kLanes),
-                       padded(read(operand, first + row, column + lane(lanes)), kLanes, zero()));
+                       padded(read(operand, origin + row, column + lane(lanes)), kLanes, zero()));
       });
     });
-    return staged;
   }
 
-  void emitBlocks(const Dim& begin, const Dim& end) {
-    const Memory keys = stageKeys();
-    const Memory values = stageRows(2, 0, keys_, keys_);
-    builder_.loop(begin, end, [&](const Dim& block) {
-      const Dim first = block * blockRows_;
-      const Dim rows = named(builder_, min(queries_ - first, blockRows_), 1, blockRows_);
-      multiplyKeys(stageRows(0, first, rows, blockRows_), keys, rows);
-      builder_.loop(rows, [&](const Dim& row) { softmax(row, first + row); });
-      multiplyValues(values, first, rows);
+  // Leaves the sums and totals of the queries from `first`.
+  void emitBlock(const Memory& keys, const Memory& values, const Dim& first, const Dim& rows) {
+    const Memory queries =
+        builder_.scratch(element_, blockRows_ * ceilDiv(depth_, kLanes) * kLanes);
+    stageRows(queries, 0, first, 0, rows);
+    const bool mayFollow = isChunked_ || form_.sinks;
+    if (mayFollow) builder_.loop(rows, [&](const Dim& row) { startSoftmax(row); });
+    const KeyRange all = rangeOf(first, rows);
+    const Dim firstPanel = floorDiv(all.begin, panelKeys_);
+    // Even with no keys, one chunk sets the sums.
+    const Dim chunks =
+        isChunked_ ? max(ceilDiv(all.end - firstPanel * panelKeys_, chunkKeys_), 1) : Dim(1);
+    builder_.loop(chunks, [&](const Dim& chunk) {
+      const Dim panel = keyIndex(firstPanel + chunk * (chunkKeys_ / panelKeys_));
+      // The key in the first column of the scores.
+      const Dim origin = panel * panelKeys_;
+      const KeyRange part{keyIndex(max(all.begin, origin)),
+                          isChunked_ ? keyIndex(min(all.end, origin + chunkKeys_)) : all.end};
+      builder_.when(builder_.isBelow(part.begin, part.end), [&] {
+        multiplyKeys(queries, keys, rows, panel, ceilDiv(part.end - origin, panelKeys_));
+      });
+      builder_.loop(rows, [&](const Dim& row) {
+        weighRow(row, first + row, row * rowLength_ - origin, part, mayFollow);
+      });
+      multiplyValues(values, rows, origin, part, builder_.isBelow(0, chunk));
+    });
+  }
+
+  // Gives each key of `part` its weight, at `start` plus the key. It is zero outside the window.
+  void weighRow(const Dim& row, const Dim& query, const Dim& start, const KeyRange& part,
+                bool mayFollow) {
+    KeyRange own = part;
+    if (form_.before || form_.after) {
+      const KeyRange range = attention_->rangeOf(query);
+      const auto inPart = [&](const Dim& key) {
+        return keyIndex(min(max(key, part.begin), part.end));
+      };
+      own = {form_.before ? inPart(range.begin) : part.begin, inPart(range.end)};
+    }
+    softmax(scores_, start + own.begin, row, query, own, mayFollow);
+    builder_.loop(part.begin, own.begin,
+                  [&](const Dim& key) { builder_.store(scores_, start + key, zero()); });
+    builder_.loop(ceilDiv(part.end - own.end, kLanes), [&](const Dim& vector) {
+      builder_.store(scores_, start + own.end + vector * kLanes + lane(kLanes), zero());
     });
   }
 
   // Both products run whole tiles, over whatever the spare rows of their scratch memory hold.
-  void multiplyKeys(const Memory& queries, const Memory& keys, const Dim& rows) {
+  void multiplyKeys(const Memory& queries, const Memory& keys, const Dim& rows,
+                    const Dim& firstPanel, const Dim& panels) {
     const Dim length = ceilDiv(depth_, kLanes) * kLanes;
-    builder_.loop(floorDiv(keyVectors_, scoreTile_.vectors), [&](const Dim& panel) {
-      const Dim vector = panel * scoreTile_.vectors;
+    builder_.loop(panels, [&](const Dim& panel) {
+      const Dim vector = (firstPanel + panel) * scoreTile_.vectors;
       builder_.loop(ceilDiv(rows, scoreTile_.rows), [&](const Dim& piece) {
         const Dim row = piece * scoreTile_.rows;
         const Tile tile(kernel_, scoreTile_, element_);
@@ -197,36 +342,35 @@ class AttentionKernel {
                     });
         });
         tile.forEachSum([&](int i, int j, const Variable& sum) {
-          builder_.store(scores_, (row + i) * rowLength_ + (vector + j) * kLanes + lane(kLanes),
-                         sum.get());
+          const Dim column = panel * panelKeys_ + j * kLanes + lane(kLanes);
+          builder_.store(scores_, (row + i) * rowLength_ + column, sum.get());
         });
       });
     });
   }
 
-  void multiplyValues(const Memory& values, const Dim& first, const Dim& rows) {
-    const Dim vectors = ceilDiv(width_, kLanes);
-    const Memory sums = builder_.scratch(element_, vectors * kLanes * blockRows_);
-    builder_.tiledLoop(vectors, valueTile_.vectors, [&](const Dim& vector, int count) {
+  void multiplyValues(const Memory& values, const Dim& rows, const Dim& origin,
+                      const KeyRange& part, Expr follows) {
+    builder_.tiledLoop(valueVectors_, valueTile_.vectors, [&](const Dim& vector, int count) {
       builder_.loop(ceilDiv(rows, valueTile_.rows), [&](const Dim& piece) {
         const Dim row = piece * valueTile_.rows;
+        const auto column = [&](int j) { return (vector + j) * kLanes + lane(kLanes); };
         const Tile tile(kernel_, {valueTile_.rows, count}, element_);
-        builder_.loop(keys_, [&](const Dim& key) {
-          tile.step([&](int i) { return builder_.load(scores_, (row + i) * rowLength_ + key); },
-                    [&](int j) {
-                      return builder_.load(values,
-                                           (key * vectors + vector + j) * kLanes + lane(kLanes));
-                    });
+        builder_.when(follows, [&] {
+          tile.forEachSum([&](int i, int j, const Variable& sum) {
+            sum.set(builder_.load(sums_, sumAt(row + i, column(j))));
+          });
+        });
+        builder_.loop(part.begin, part.end, [&](const Dim& key) {
+          tile.step(
+              [&](int i) { return builder_.load(scores_, (row + i) * rowLength_ + key - origin); },
+              [&](int j) {
+                return builder_.load(values, key * valueVectors_ * kLanes + column(j));
+              });
         });
         tile.forEachSum([&](int i, int j, const Variable& sum) {
-          builder_.store(sums, ((row + i) * vectors + vector + j) * kLanes + lane(kLanes),
-                         sum.get());
+          builder_.store(sums_, sumAt(row + i, column(j)), sum.get());
         });
-      });
-    });
-    builder_.loop(rows, [&](const Dim& row) {
-      builder_.vectorLoop(width_, kLanes, [&](const Dim& column) {
-        write(row, first + row, column, builder_.load(sums, row * vectors * kLanes + column));
       });
     });
   }
@@ -234,14 +378,18 @@ class AttentionKernel {
   Kernel& kernel_;
   KernelBuilder& builder_;
   Op op_;
+  AttentionForm form_;
   DType element_;
   Shape heads_;
   Dim queries_, depth_, keys_, width_;
   TileShape scoreTile_, valueTile_;
-  int64_t blockRows_;
-  Dim keyVectors_, rowLength_;
-  Memory scores_, factors_;
+  int64_t blockRows_, panelKeys_, chunkKeys_;
+  bool isChunked_;
+  Dim keyVectors_, valueVectors_, rowLength_;
+  // For each row of a block: one chunk's scores, and the running softmax.
+  Memory scores_, sums_, maxima_, totals_;
   Position head_;
+  std::optional<AttentionAccess> attention_;
 };
 
 }  // namespace

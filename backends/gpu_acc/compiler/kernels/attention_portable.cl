@@ -2,14 +2,13 @@
 // reach memory. A work-group takes TILE_Q queries, and TILE_T keys at a time. Each work-item holds
 // 4 x 4 scores, and for the same four queries a share of the result's columns.
 //
-// Given: QUERIES, KEYS; KEY_DEPTH, a multiple of 4; VALUE_DEPTH, and PADDED_VALUE_DEPTH, a multiple
-// of TILE_T; SCALE; loadQuery(batch, row, k, chunk), loadKey and loadValue, which give four
-// elements with zeros past the depth; loadBias(batch, query, key, value); and
-// finish(batch, query, column, values), which takes FINISH_WIDTH columns.
+// Given, besides what attention.cl lists: TILE_Q; KEY_DEPTH, a multiple of 4; VALUE_DEPTH, and
+// PADDED_VALUE_DEPTH, a multiple of TILE_T; and loadQuery(batch, row, k, chunk), loadKey and
+// loadValue, which give four elements with zeros past the depth.
 
 #define ITEMS_T (TILE_T / 4)
 #define VALUE_BLOCKS (PADDED_VALUE_DEPTH / TILE_T)
-#define QUERY_TILES ((QUERIES + TILE_Q - 1) / TILE_Q)
+#define COLUMN_OF(c) ((c) / 4 * TILE_T + 4 * x + (c) % 4)
 
 #define LOAD_TRANSPOSED(load, tile, rows, first, size)                                       \
   for (int i = item; i < rows * KEY_DEPTH / 4; i += THREADS) {                               \
@@ -31,13 +30,20 @@ KERNEL {
   volatile local Sum4 perItem[THREADS];
 
   LOAD_TRANSPOSED(loadQuery, queries, TILE_Q, firstQuery, QUERIES)
+  LOCATE_KEYS;
+  Index ranges[4][2];
+  UNROLLED for (int i = 0; i < 4; ++i) {
+    loadRange(ARGUMENTS, batch, QUERY_OR_LAST(firstQuery + 4 * y + i), ranges[i]);
+  }
+  Sum start[2];
+  loadStart(ARGUMENTS, batch, start);
   // Each vector's components are the four queries.
-  Sum4 largest = -INFINITY, total = 0, sums[4 * VALUE_BLOCKS];
+  Sum4 largest = start[0], total = x == 0 ? start[1] : 0, sums[4 * VALUE_BLOCKS];
   UNROLLED for (int c = 0; c < 4 * VALUE_BLOCKS; ++c) sums[c] = 0;
 
-  ROLLED for (Index firstKey = 0; firstKey < KEYS; firstKey += TILE_T) {
+  ROLLED for (Index firstKey = beginKey; firstKey < endKey; firstKey += TILE_T) {
     barrier(CLK_LOCAL_MEM_FENCE);
-    LOAD_TRANSPOSED(loadKey, operand, TILE_T, firstKey, KEYS)
+    LOAD_TRANSPOSED(loadKey, operand, TILE_T, firstKey, endKey)
     barrier(CLK_LOCAL_MEM_FENCE);
     Sum4 scores[4] = {0, 0, 0, 0};
     PARTLY_UNROLLED for (int k = 0; k < KEY_DEPTH; ++k) {
@@ -50,12 +56,14 @@ KERNEL {
     Sum4 newLargest = largest;
     UNROLLED for (int j = 0; j < 4; ++j) {
       const Index key = firstKey + 4 * x + j;
-      Sum bias[4];
+      Sum byQuery[4];
+      vstore4(scores[j], 0, byQuery);
       UNROLLED for (int i = 0; i < 4; ++i) {
-        loadBias(ARGUMENTS, batch, min(firstQuery + 4 * y + i, (Index)QUERIES - 1),
-                 min(key, (Index)KEYS - 1), bias + i);
+        toScores(ARGUMENTS, batch, QUERY_OR_LAST(firstQuery + 4 * y + i), min(key, endKey - 1),
+                 byQuery + i);
+        byQuery[i] = IS_IN_RANGE(key, ranges[i]) ? byQuery[i] : -INFINITY;
       }
-      scores[j] = key < KEYS ? scores[j] * (Sum)SCALE + vload4(0, bias) : (Sum4)(-INFINITY);
+      scores[j] = vload4(0, byQuery);
       newLargest = fmax(newLargest, scores[j]);
     }
     perItem[item] = newLargest;
@@ -78,9 +86,8 @@ KERNEL {
     for (int i = item; i < TILE_T * PADDED_VALUE_DEPTH / 4; i += THREADS) {
       const Index key = firstKey + i / (PADDED_VALUE_DEPTH / 4);
       Sum chunk[4];
-      loadValue(ARGUMENTS, batch, min(key, (Index)KEYS - 1), i % (PADDED_VALUE_DEPTH / 4) * 4,
-                chunk);
-      operand[i] = key < KEYS ? vload4(0, chunk) : (Sum4)0;
+      loadValue(ARGUMENTS, batch, min(key, endKey - 1), i % (PADDED_VALUE_DEPTH / 4) * 4, chunk);
+      operand[i] = key < endKey ? vload4(0, chunk) : (Sum4)0;
     }
     barrier(CLK_LOCAL_MEM_FENCE);
 
@@ -100,16 +107,30 @@ KERNEL {
   barrier(CLK_LOCAL_MEM_FENCE);
   total = KEYS == 0 ? 1 : 0;
   UNROLLED for (int other = 0; other < ITEMS_T; ++other) total += perItem[y * ITEMS_T + other];
+  Sum totals[4];
+  vstore4(total, 0, totals);
   const Sum4 scale = 1 / total;
+  Sum4 all = 0;
+  UNROLLED for (int c = 0; c < 4 * VALUE_BLOCKS; ++c) all += sums[c];
+  const bool startsOver = MENDS_NANS && any(isnan(all));
   HOT_LOOP for (int c = 0; c < 4 * VALUE_BLOCKS; c += FINISH_WIDTH) {
-    const Index column = c / 4 * TILE_T + 4 * x + c % 4;
     Sum byColumn[FINISH_WIDTH][4];
     UNROLLED for (int j = 0; j < FINISH_WIDTH; ++j) vstore4(sums[c + j] * scale, 0, byColumn[j]);
     HOT_LOOP for (int i = 0; i < 4; ++i) {
       Sum run[FINISH_WIDTH];
-      UNROLLED for (int j = 0; j < FINISH_WIDTH; ++j) run[j] = byColumn[j][i];
+      UNROLLED for (int j = 0; j < FINISH_WIDTH; ++j) {
+        run[j] = IS_ZEROED(totals[i]) ? 0 : byColumn[j][i];
+      }
       const Index query = firstQuery + 4 * y + i;
-      if (query < QUERIES && column < VALUE_DEPTH) finish(ARGUMENTS, batch, query, column, run);
+      if (!startsOver && query < QUERIES && COLUMN_OF(c) < VALUE_DEPTH) {
+        finish(ARGUMENTS, batch, query, COLUMN_OF(c), run);
+      }
     }
   }
+#if MENDS_NANS
+  ROLLED for (int at = 0; startsOver && at < 16 * VALUE_BLOCKS / FINISH_WIDTH; ++at) {
+    const Index query = firstQuery + 4 * y + at % 4, column = COLUMN_OF(at / 4 * FINISH_WIDTH);
+    if (query < QUERIES && column < VALUE_DEPTH) finishAlone(ARGUMENTS, batch, query, column);
+  }
+#endif
 }

@@ -1,6 +1,8 @@
 // Attention, its caches and rotary position embeddings.
 #include "compiler/frontends/onnx/operators/attention.h"
 
+#include <cmath>
+
 #include "compiler/frontends/composites/indexing.h"
 #include "compiler/frontends/onnx/operators/table.h"
 
@@ -20,58 +22,57 @@ Value grouped(Value x, const Dim& keyHeads) {
 
 Value ungrouped(Value x) { return reshape(x, {x.dim(0), x.dim(1) * x.dim(2), x.dim(3), x.dim(4)}); }
 
-Value timesSharedHeads(Value a, Value b) {
-  if (a.dim(1) == b.dim(1)) return matmul(a, b);
-  return ungrouped(matmul(grouped(a, b.dim(1)), unsqueeze(b, {2})));
-}
-
-Value softCapped(const Node& node, Value scores) {
-  const double cap = node.real("softcap", 0);
-  return cap > 0 ? tanh(scores / cap) * cap : scores;
-}
-
-void addMask(const Node& node, AttentionOperands& operands) {
-  const Value given = node.input(3);
-  const bool isBool = given.element() == DType::kBool;
-  const Value mask = isBool ? given : cast(given, operands.q.element());
-  Shape high(mask.rank(), 0);
-  if (mask.dim(-1) != 1 && node.opset() >= 24) high.back() = operands.k.dim(2) - mask.dim(-1);
-  const Value padded = pad(mask, Shape(mask.rank(), 0), high, PadMode::kConstant,
-                           scalar(node.graph(), mask.element(), isBool ? 0 : kMasked));
-  isBool ? operands.mask(padded, kMasked) : operands.add(padded);
+// From opset 24 a mask may stop short of the keys, and hides the rest. Returns how many it covers.
+Dim coveredKeys(const Node& node, const Dim& keys) {
+  if (!node.has(3) || node.input(3).rank() == 0) return keys;
+  const Value mask = node.input(3);
+  if (node.opset() < 24) {
+    requireColumns(mask, keys, "the mask");
+    return keys;
+  }
+  guard(node.graph(), keys - mask.dim(-1), "the mask covers {} keys, but there are {}",
+        {mask.dim(-1), keys});
+  return mask.dim(-1);
 }
 
 // Hides keys by their distance from the query, and those beyond the length of a padded cache. The
 // queries are the newest tokens of the cache.
-void maskByPosition(const Node& node, AttentionOperands& operands) {
+void hideByPosition(const Node& node, AttentionOperands& operands) {
   Graph& graph = node.graph();
-  const Value keys = operands.keyPositions();
-  Value earlier = dimValue(graph, node.has(4) ? node.input(4).dim(2) : 0);
+  AttentionForm& form = operands.form;
+  if (node.has(4)) form.offsets = dimValue(graph, node.input(4, 4).dim(2));
   if (node.has(6)) {
-    const Value lengths = unsqueeze(node.input(6, 1), {1, 2, 3});
-    operands.mask(keys < lengths, kMasked);
-    earlier = lengths - dimValue(graph, operands.q.dim(2));
+    const Dim keys = operands.k.dim(2);
+    const Value lengths = check(node.input(6, 1), 0, keys,
+                                node.has(3) ? "the valid length {} is outside a mask of {}"
+                                            : "the valid length {} is outside a cache of {}",
+                                keys);
+    form.lengths = unsqueeze(lengths, {1, 2, 3});
+    if (!form.offsets) form.offsets = form.lengths - dimValue(graph, operands.q.dim(2));
   }
-  const Value own = operands.queryPositions() + earlier;
-  const int64_t before = node.integer("left_window_size", -1);
-  const int64_t after = node.flag("is_causal") ? 0 : node.integer("right_window_size", -1);
-  if (before >= 0) operands.mask(own - keys <= dimValue(graph, before), kMasked);
-  if (after >= 0) operands.mask(keys - own <= dimValue(graph, after), kMasked);
+  const auto side = [&](std::string_view name) {
+    const int64_t size = node.integer(name, -1);
+    if (size < -1) invalid("'{}' cannot be {}", name, size);
+    return size < 0 ? std::nullopt : std::optional(size);
+  };
+  form.before = side("left_window_size");
+  form.after = side("right_window_size");
+  if (node.flag("is_causal")) form.after = 0;
 }
 
-// A query that sees no key gives zeros, where its softmax is NaN.
-Value withoutBlindRows(const Node& node, const AttentionOperands& operands, Value rows) {
-  if (!node.has(3) && !node.has(6) && node.integer("left_window_size", -1) < 0) return rows;
-  return where(equal(reduce(Combiner::kMax, operands.bias, {-1}), kMasked), 0, rows);
-}
-
-// The scores on their way to weights, as onnx 1.21 numbers them for the fourth output. That version
-// adds the mask before the cap, which must not uncover a hidden key.
-Values stagesOf(const Node& node, const AttentionOperands& operands) {
-  const Value scores = operands.scores(node);
-  const Value biased = operands.bias ? scores + operands.bias : scores;
-  const Value capped = where(equal(biased, kMasked), kMasked, softCapped(node, biased));
-  return {scores, biased, capped, withoutBlindRows(node, operands, softmax(capped, -1))};
+// The fourth output. `seen` is `all` without the keys that a short mask hides, and with the masks.
+Value stageOf(const Node& node, const AttentionOperands& all, const AttentionOperands& seen) {
+  const auto widened = [&](Value x, double fill) {
+    return pad(x, Shape(4, 0), {0, 0, 0, all.k.dim(2) - seen.k.dim(2)}, PadMode::kConstant,
+               scalar(node.graph(), x.element(), fill));
+  };
+  switch (const int64_t mode = node.integer("qk_matmul_output_mode", 0)) {
+    case 0: return all.products() * all.form.scale;
+    case 1: return cappedScores(all.products(), all.form);
+    case 2: return widened(maskedScores(seen.products(), seen.form), -HUGE_VAL);
+    case 3: return widened(attentionWeights(seen.products(), seen.form), 0);
+    default: invalid("there is no output mode {}", mode);
+  }
 }
 
 Values attentionOf(const Node& node) {
@@ -79,24 +80,29 @@ Values attentionOf(const Node& node) {
   const auto headed = [&](int index, std::string_view heads) {
     return isPacked ? splitHeads(node.input(index, 3), node.integer(heads)) : node.input(index, 4);
   };
-  AttentionOperands operands{headed(0, "q_num_heads"), headed(1, "kv_num_heads"),
-                             headed(2, "kv_num_heads")};
-  if (node.has(4)) operands.k = concat({node.input(4), operands.k}, 2);
-  if (node.has(5)) operands.v = concat({node.input(5), operands.v}, 2);
-  const Value presentValues = operands.v;
-  operands.v = cast(operands.v, operands.q.element());
-  if (node.has(3)) addMask(node, operands);
-  maskByPosition(node, operands);
+  AttentionOperands all{headed(0, "q_num_heads"), headed(1, "kv_num_heads"),
+                        headed(2, "kv_num_heads")};
+  if (node.has(4)) all.k = concat({node.input(4), all.k}, 2);
+  if (node.has(5)) all.v = concat({node.input(5), all.v}, 2);
+  const Value presentValues = all.v;
+  all.v = cast(all.v, all.q.element());
+  all.takeScale(node);
+  all.takeSoftcap(node);
 
-  const auto packed = [&](Value y) { return isPacked ? mergeHeads(y) : y; };
-  if (!node.wants(3)) {
-    return {packed(withoutBlindRows(node, operands, operands.attend(node))), operands.k,
-            presentValues};
+  AttentionOperands seen = all.withFirstKeys(coveredKeys(node, all.k.dim(2)));
+  if (const Value mask = node.optionalInput(3)) {
+    mask.element() == DType::kBool ? seen.keepOnly(mask) : seen.add(cast(mask, all.q.element()));
   }
-  const Values stages = stagesOf(node, operands);
-  const int64_t mode = node.integer("qk_matmul_output_mode", 0);
-  if (mode < 0 || mode >= std::ssize(stages)) invalid("there is no output mode {}", mode);
-  return {packed(operands.weighted(stages.back())), operands.k, presentValues, stages[mode]};
+  hideByPosition(node, seen);
+  if (node.has(3) || seen.form.lengths || seen.form.before) seen.form.zeroes = ZeroedRows::kBlind;
+  // An added mask that is all -inf gives zeros too, whatever the scores were.
+  const auto withoutMaskedRows = [&](Value rows) {
+    if (!seen.form.bias || seen.form.bias.rank() == 0) return rows;
+    return where(equal(reduce(Combiner::kMax, seen.form.bias, {-1}), -HUGE_VAL), 0, rows);
+  };
+  const Value y = withoutMaskedRows(seen.attend());
+  return {isPacked ? mergeHeads(y) : y, all.k, presentValues,
+          node.wants(3) ? stageOf(node, all, seen) : Value()};
 }
 
 Value rotaryEmbedding(const Node& node) {
@@ -107,7 +113,9 @@ Value rotaryEmbedding(const Node& node) {
   const Dim pairs = floorDiv(given > 0 ? given : x.dim(3), 2);
   const auto angles = [&](int index) {
     const Value table =
-        node.has(3) ? gather(node.input(index, 2), node.input(3, 2), 0) : node.input(index, 3);
+        node.has(3) ? anglesAt(node.input(index, 2), node.input(3, 2)) : node.input(index, 3);
+    guard(node.graph(), table.dim(-1) - pairs, "cannot rotate {} pairs by a table of {} angles",
+          {pairs, table.dim(-1)});
     return unsqueeze(sliceAxis(table, -1, 0, pairs), {1});
   };
   const Value cos = angles(1);
@@ -119,11 +127,19 @@ Value tensorScatter(const Node& node) {
   const Value cache = node.input(0);
   const int axis = normalizeAxis(node.integer("axis", -2), cache.rank());
   if (axis == 0) invalid("the sequence axis cannot be the batch");
+  const Value update = node.input(1, cache.rank());
+  const Dim room = cache.dim(axis) - update.dim(axis);
+  guard(node.graph(), room, "{} tokens do not fit a cache of {}",
+        {update.dim(axis), cache.dim(axis)});
   const Shape column{cache.dim(0), 1};
-  return writeIntoCache(
-      cache, node.input(1, cache.rank()),
-      node.has(2) ? reshape(node.input(2), column) : full(node.graph(), DType::kI64, column, 0),
-      axis, node.choice("mode", {"linear", "circular"}) == 1);
+  Value starts =
+      node.has(2) ? reshape(node.input(2), column) : full(node.graph(), DType::kI64, column, 0);
+  const bool circular = node.choice("mode", {"linear", "circular"}) == 1;
+  if (!circular) {
+    starts =
+        check(starts, 0, room, "a write from index {} does not fit a cache of {}", cache.dim(axis));
+  }
+  return writeIntoCache(cache, update, starts, axis, circular);
 }
 
 }  // namespace
@@ -138,8 +154,12 @@ Value mergeHeads(Value x) {
   return reshape(transpose(x, {0, 2, 1, 3}), {x.dim(0), x.dim(2), x.dim(1) * x.dim(3)});
 }
 
-void AttentionOperands::mask(Value isAllowed, double fill) {
-  add(where(isAllowed, scalar(q.graph(), q.element(), 0), fill));
+AttentionOperands AttentionOperands::withFirstKeys(const Dim& count) const {
+  if (count == k.dim(2)) return *this;
+  const Dim difference = k.dim(2) - v.dim(2);
+  guard(q.graph(), min(difference, -difference), "there are {} keys, but {} values",
+        {k.dim(2), v.dim(2)});
+  return {q, sliceAxis(k, 2, 0, count), sliceAxis(v, 2, 0, count), form};
 }
 
 Value AttentionOperands::queryPositions() const {
@@ -149,27 +169,40 @@ Value AttentionOperands::keyPositions() const {
   return iota(q.graph(), DType::kI64, {1, k.dim(2)}, 1);
 }
 
-double AttentionOperands::scale(const Node& node) const {
+void AttentionOperands::takeScale(const Node& node) {
   const bool meansDefault = node.proto().domain != kDefaultDomain && node.real("scale", 0) == 0;
-  if (node.has("scale") && !meansDefault) return node.real("scale");
-  return 1 / std::sqrt(requireStatic(node.graph(), {q.dim(3)}, "the depth of a head")[0]);
+  form.scale =
+      node.has("scale") && !meansDefault
+          ? node.real("scale")
+          : 1 / std::sqrt(requireStatic(node.graph(), {q.dim(3)}, "the depth of a head")[0]);
 }
 
-Value AttentionOperands::scores(const Node& node) const {
-  return timesSharedHeads(q * scale(node), transpose(k, {0, 1, 3, 2}));
+void AttentionOperands::takeSoftcap(const Node& node) {
+  if (const double cap = node.real("softcap", 0); cap > 0) form.cap = cap;
 }
 
-Value AttentionOperands::weighted(Value weights) const { return timesSharedHeads(weights, v); }
+Value AttentionOperands::products() const {
+  const Value keys = transpose(k, {0, 1, 3, 2});
+  if (q.dim(1) == k.dim(1)) return matmul(q, keys);
+  return ungrouped(matmul(grouped(q, k.dim(1)), unsqueeze(keys, {2})));
+}
 
-Value AttentionOperands::attend(const Node& node) const {
-  if (node.real("softcap", 0) > 0) {
-    const Value capped = softCapped(node, scores(node));
-    return weighted(softmax(bias ? capped + bias : capped, -1));
+Value AttentionOperands::attend() const {
+  if (q.dim(1) == k.dim(1) || k.dim(1) == 1) return attention(q, k, v, form);
+  AttentionForm split = form;
+  for (Value* x : {&split.bias, &split.mask, &split.offsets, &split.lengths, &split.sinks}) {
+    if (*x) *x = grouped(*x, k.dim(1));
   }
-  if (q.dim(1) == k.dim(1) || k.dim(1) == 1) return attention(q, k, v, bias, scale(node));
-  const Values split{grouped(q, k.dim(1)), unsqueeze(k, {2}), unsqueeze(v, {2}),
-                     bias ? grouped(bias, k.dim(1)) : bias};
-  return ungrouped(attention(split[0], split[1], split[2], split[3], scale(node)));
+  return ungrouped(attention(grouped(q, k.dim(1)), unsqueeze(k, {2}), unsqueeze(v, {2}), split));
+}
+
+// A width that is fixed at 1 is meant to broadcast. One that turns out to be 1 is a caller's
+// mistake.
+void requireColumns(Value mask, const Dim& keys, std::string_view what) {
+  if (mask.rank() == 0 || mask.dim(-1) == 1) return;
+  const Dim difference = mask.dim(-1) - keys;
+  guard(mask.graph(), min(difference, -difference),
+        fmt::format("{} covers {{}} keys, but there are {{}}", what), {mask.dim(-1), keys});
 }
 
 // Each place of the cache picks its own update, so that no scatter is needed.
@@ -186,6 +219,12 @@ Value writeIntoCache(Value cache, Value update, Value starts, int axis, bool cir
   const Value isNew = reshape((source >= 0) & (source < dimValue(graph, update.dim(axis))), shape);
   const Value picked = gatherNd(moveAxis(update, axis, 1), unsqueeze(source, {2}), 1);
   return select(isNew, moveAxis(picked, 1, axis), cache);
+}
+
+Value anglesAt(Value table, Value positions) {
+  const Dim rows = table.dim(0);
+  return gather(
+      table, check(positions, 0, rows - 1, "position {} is outside a rotary cache of {}", rows), 0);
 }
 
 Value rotate(Value x, Value cos, Value sin, bool interleaved) {

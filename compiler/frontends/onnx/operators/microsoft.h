@@ -10,7 +10,11 @@ void refuseOptions(const Node& node, const Names& attributes,
                    std::initializer_list<int> inputs = {});
 
 // Attention, from its input's projection to queries, keys and values. The others may be null.
-Values attendProjected(const Node& node, Value projected, Value mask, Value past, Value bias);
+// `filled` is how much of `past` is in use, where that is a buffer which `present` shares.
+Values attendProjected(const Node& node, Value projected, Value mask, Value past, Value bias,
+                       const std::optional<Dim>& filled = {});
+
+Values groupQueryAttention(const Node& node);
 
 // EmbedLayerNormalization. `lookUp` reads the rows of the table in input 2, 3 or 4.
 Values embedAndNormalize(const Node& node, const std::function<Value(int, Value)>& lookUp,
