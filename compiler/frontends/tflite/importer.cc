@@ -32,7 +32,7 @@ void Importer::initializeVariables() {
   }
 }
 
-Frame Importer::build(int subgraph, const Slots& arguments) {
+Frame Importer::build(int subgraph, const Slots& arguments, const OperatorSet& skipped) {
   checkLimit(Limit::kNesting, std::ssize(callers_));
   const auto& inputs = listOf(file_.subgraph(subgraph).inputs());
   if (inputs.size() != arguments.size()) {
@@ -44,6 +44,10 @@ Frame Importer::build(int subgraph, const Slots& arguments) {
 
   NodeId id = firstNodes_.at(subgraph);
   for (const schema::Operator* op : listOf(file_.subgraph(subgraph).operators())) {
+    if (skipped.contains(op)) {
+      graph_.nodes()[id++].removedBecause = "no output depends on it";
+      continue;
+    }
     const auto place = [&] {
       return fmt::format("node '{}' ({})", graph_.nodes()[id].name, graph_.nodes()[id].op);
     };

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "compiler/frontends/tflite/field_reads.h"
+#include "compiler/frontends/tflite/idle_operators.h"
 #include "compiler/frontends/tflite/model_file.h"
 #include "compiler/frontends/tflite/variables.h"
 
@@ -41,7 +42,7 @@ class Importer {
 
   // Builds what the entry's CALL_ONCE operators call.
   void initializeVariables();
-  Frame build(int subgraph, const Slots& arguments);
+  Frame build(int subgraph, const Slots& arguments, const OperatorSet& skipped = {});
   // Builds a subgraph and gives its outputs.
   Slots call(int subgraph, const Slots& arguments);
   Slot lookUp(Frame& frame, int tensor);

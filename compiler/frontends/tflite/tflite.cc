@@ -83,12 +83,20 @@ std::string blockerOf(const ModelFile& file, int subgraph, const schema::Operato
   return "";
 }
 
-void refuseUnsupported(const ModelFile& file, int entry) {
+void refuseUnsupported(const ModelFile& file, int entry, const OperatorSet& idle) {
   std::map<std::string, int> counts;
-  for (const int subgraph : file.reachableFrom(entry)) {
+  std::vector<int> pending{entry};
+  std::unordered_set<int> seen{entry};
+  while (!pending.empty()) {
+    const int subgraph = pending.back();
+    pending.pop_back();
     for (const schema::Operator* op : listOf(file.subgraph(subgraph).operators())) {
+      if (idle.contains(op)) continue;
       const std::string blocker = blockerOf(file, subgraph, *op);
       if (!blocker.empty()) ++counts[blocker];
+      for (const int called : file.calledBy(*op)) {
+        if (seen.insert(called).second) pending.push_back(called);
+      }
     }
   }
   if (counts.empty()) return;
@@ -140,6 +148,22 @@ NamedTensor findTensor(const ModelFile& file, int subgraph, const std::string& n
        name);
 }
 
+// Leaves only the outputs that are kept, and gives the operators that those do not need.
+OperatorSet keepOutputs(const ModelFile& file, Entry& entry, const ImportOptions& options) {
+  const auto isOutput = [&](const std::string& name) {
+    return std::ranges::count(entry.outputs, name, &NamedTensor::name) > 0;
+  };
+  // The driver refuses a name that is no output, and lists them all.
+  if (options.keptOutputs.empty() || !std::ranges::all_of(options.keptOutputs, isOutput)) return {};
+  std::erase_if(entry.outputs, [&](const NamedTensor& output) {
+    return std::ranges::count(options.keptOutputs, output.name) == 0 &&
+           std::ranges::count(options.addedOutputs, output.name) == 0;
+  });
+  std::unordered_set<int> needed;
+  for (const auto& [name, index] : entry.outputs) needed.insert(index);
+  return idleOperators(file, entry.subgraph, std::move(needed));
+}
+
 }  // namespace
 
 std::vector<std::string> inputNames(const SourceFile& source, const ImportOptions& options) {
@@ -154,11 +178,12 @@ void importModel(Graph& graph, const SourceFile& source, const ImportOptions& op
   const ModelFile file(source);
   const FieldReads reads(file);
   Entry entry = chooseEntry(file, options.signature);
-  refuseUnsupported(file, entry.subgraph);
   for (const std::string& name : options.addedOutputs) {
     if (std::ranges::count(entry.outputs, name, &NamedTensor::name) > 0) continue;
     entry.outputs.push_back(findTensor(file, entry.subgraph, name));
   }
+  const OperatorSet idle = keepOutputs(file, entry, options);
+  refuseUnsupported(file, entry.subgraph, idle);
   if (entry.outputs.empty()) malformed("the model has no outputs");
 
   Slots arguments;
@@ -168,7 +193,7 @@ void importModel(Graph& graph, const SourceFile& source, const ImportOptions& op
   Importer importer(graph, file, reads, entry.subgraph);
   importer.initializeVariables();
   importer.variables().addStateInputs();
-  Frame frame = importer.build(entry.subgraph, arguments);
+  Frame frame = importer.build(entry.subgraph, arguments, idle);
   for (const auto& [name, index] : entry.outputs) {
     const schema::Tensor& tensor = file.tensor(entry.subgraph, index);
     if (!dtypeOf(tensor.element())) {

@@ -68,3 +68,14 @@ def test_a_signature_chooses_the_subgraph_and_its_names(tmp_path):
     options = ["--signature", "square", "--keep-output", "y", "--output-dir", tmp_path]
     partita("run", path, "--input", f"x={tmp_path}/x.npy", *options)
     np.testing.assert_array_equal(np.load(tmp_path / "output_0.npy"), expected)
+
+
+def test_an_output_that_is_not_kept_blocks_nothing(tmp_path):
+    graph = Subgraph(Model())
+    x = graph.input(reals(3))
+    graph.check("ABS", graph.step("Mystery", x))
+    kept = graph.source.tensors[graph.check("NEG", x).index].name
+    np.save(tmp_path / "x.npy", graph.feeds[0])
+    options = ["--input", tmp_path / "x.npy", "--keep-output", kept, "--output-dir", tmp_path]
+    partita("run", save(graph, tmp_path), "--backends", "CpuRef", *options)
+    np.testing.assert_array_equal(np.load(tmp_path / "output_0.npy"), -graph.feeds[0])
