@@ -1,4 +1,7 @@
 // The operators of ai.onnx.ml that prepare features.
+#include <numeric>
+
+#include "compiler/frontends/composites/lookup.h"
 #include "compiler/frontends/onnx/operators/ml_models.h"
 #include "compiler/frontends/onnx/operators/table.h"
 
@@ -69,40 +72,60 @@ Value featureVectorizer(const Node& node) {
 Value oneHotEncoder(const Node& node) {
   Graph& graph = node.graph();
   if (!node.texts("cats_strings").empty()) unsupported("strings are not supported");
-  const Value matches = equal(unsqueeze(cast(node.input(0), DType::kI64), {-1}),
-                              integerVector(graph, DType::kI64, node.integers("cats_int64s")));
+  const Ints categories = node.integers("cats_int64s");
+  const int64_t count = std::ssize(categories);
+  Ints positions(count);
+  std::iota(positions.begin(), positions.end(), 0);
+  const LookupTable table(graph, categories,
+                          Constant::fromIntegers(DType::kI32, {count}, positions));
+  const Value position =
+      table.find(cast(node.input(0), DType::kI64), scalar(graph, DType::kI32, -1));
   if (!node.flag("zeros", true)) {
-    const Value allKnown = reduce(Combiner::kMin, reduce(Combiner::kMax, matches, {-1}),
-                                  axesBetween(0, matches.rank()));
+    const Value known = unsqueeze(position >= 0, {0});
+    const Value allKnown = reduce(Combiner::kMin, known, axesBetween(0, known.rank()));
     guard(graph, bindDim(cast(allKnown, DType::kI64), {0, 1}) - 1,
           "a value is in none of the categories");
   }
-  return cast(matches, DType::kF32);
+  return cast(equal(unsqueeze(position, {-1}), iota(graph, DType::kI32, {count}, 0)), DType::kF32);
 }
 
 // `stem` is "keys" or "values".
-Value encoderList(const Node& node, std::string_view stem) {
+Constant encoderList(const Node& node, std::string_view stem) {
   const auto named = [stem](std::string_view kind) { return fmt::format("{}_{}", stem, kind); };
-  if (node.has(named("tensor"))) return constant(node.graph(), node.tensor(named("tensor")));
-  if (node.has(named("floats")))
-    return realVector(node.graph(), DType::kF32, node.reals(named("floats")));
+  if (node.has(named("tensor"))) return node.tensor(named("tensor"));
+  if (node.has(named("floats"))) {
+    const std::vector<double> reals = node.reals(named("floats"));
+    return Constant::fromReals(DType::kF32, {std::ssize(reals)}, reals);
+  }
   if (!node.has(named("int64s"))) unsupported("strings are not supported");
-  return integerVector(node.graph(), DType::kI64, node.integers(named("int64s")));
+  const Ints integers = node.integers(named("int64s"));
+  return Constant::fromIntegers(DType::kI64, {std::ssize(integers)}, integers);
+}
+
+// Equal where the numbers are, and for all NaNs.
+Value asKeys(Value x) {
+  if (!isFloat(x.element())) return cast(x, DType::kI64);
+  const Value bits = x.element() == DType::kF64 ? bitcast(x, DType::kI64)
+                                                : bitcast(cast(x, DType::kF32), DType::kI32);
+  // All ones are the bits of one of the NaNs.
+  return cast(where(notEqual(x, x), -1, where(equal(x, 0), 0, bits)), DType::kI64);
 }
 
 Value labelEncoder(const Node& node) {
   Graph& graph = node.graph();
-  const Value keys = encoderList(node, "keys");
-  const Value values = encoderList(node, "values");
+  const Value x = node.input(0);
+  const Constant keys = encoderList(node, "keys");
+  const Constant values = encoderList(node, "values");
+  if (keys.element() != x.element()) {
+    invalid("its keys are {}, but its input is {}", keys.element(), x.element());
+  }
   const Value fallback = node.has("default_tensor")
                              ? constant(graph, node.tensor("default_tensor").reshaped({}))
                          : isFloat(values.element())
                              ? scalar(graph, values.element(), node.real("default_float", -0.0))
                              : dimValue(graph, node.integer("default_int64", -1), values.element());
-  const Value matches = isSame(unsqueeze(node.input(0), {-1}), keys);
-  const Value position = argReduce(Combiner::kMax, cast(matches, DType::kI32), -1, true);
-  return squeeze(
-      select(reduce(Combiner::kMax, matches, {-1}), gather(values, position, 0), fallback), {-1});
+  const Ints known = graph.evaluate(asKeys(constant(graph, keys))).value().toIntegers();
+  return LookupTable(graph, known, values).find(asKeys(x), fallback);
 }
 
 }  // namespace
