@@ -82,15 +82,11 @@ def test_axes_that_meet_before_attention_share_one_size(batch, length, tmp_path)
 
 @pytest.mark.parametrize(
     ("sizes", "option"),
-    [("batch, n", "--dim n=128 "), ("dynamic, dynamic", "--shape x=SIZES ")],
+    [("1, 1, taps", "--dim taps=128 "), ("dynamic, 1, dynamic", "--shape w=SIZES ")],
 )
 def test_an_error_suggests_the_smallest_option(sizes, option, tmp_path):
-    graph = f"""(float[{sizes}] x) => (float[] y) {{
-      s = Shape<start = 1>(x)  one = Constant<value_ints = [1]>()  c = Equal(s, one)
-      r = If(c) <then_branch = t () => (float[] p) {{ p = Squeeze(x, one) }},
-                 else_branch = e () => (float[] q) {{ q = Identity(x) }}>
-      y = Neg(r) }}"""
+    graph = f"(float[batch, 1, n] x, float[{sizes}] w) => (float[] y) {{ y = Conv(x, w) }}"
     onnx.save(parse(graph), tmp_path / "model.onnx")
     command = ["compile", tmp_path / "model.onnx", "-o", tmp_path / "model.partita"]
     assert f"give {option}(" in attempt(*command, "--backends", "CpuRef").stderr
-    partita(*command, "--backends", "CpuRef", *option.replace("SIZES", "2x3").split())
+    partita(*command, "--backends", "CpuRef", *option.replace("SIZES", "2x1x3").split())
