@@ -139,6 +139,17 @@ def test_unpooling_and_recurrent_layers_check_their_integers(backend):
     assert_equal(worker.run(good), expected)
 
 
+def test_a_scan_cannot_be_longer_than_its_input(backend):
+    graph = """(int64[1] lengths, float[1, 7] start, float[1, 5, 7] x) => (float[] total) {
+      total = Scan<num_scan_inputs = 1, body = add (float[7] a, float[7] b) => (float[7] c) {
+        c = Add(a, b) }>(lengths, start, x)
+    }"""
+    worker, feed = worker_for(backend, graph, opset=8), {"start": 0 * X[:1], "x": X[None]}
+    with pytest.raises(partita.InvalidArgumentError, match="'total': a length of 6 does not fit"):
+        worker.run(feed | {"lengths": np.array([6])})
+    assert_equal(worker.run(feed | {"lengths": np.array([2])}), {"total": X[:1] + X[1]})
+
+
 def test_an_integer_divisor_of_zero_is_an_error(backend):
     graph = """(int64[33] a, int64[33] b, uint8[33] c, uint8[1] d, float[n] x, float[m] empty)
         => (int64[] quotient, uint8[] remainder, int64[] sizes) {

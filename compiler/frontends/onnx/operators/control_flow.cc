@@ -1,4 +1,5 @@
 // If, Loop and Scan.
+#include "compiler/frontends/composites/indexing.h"
 #include "compiler/frontends/onnx/node_order.h"
 #include "compiler/frontends/onnx/operators/table.h"
 #include "compiler/frontends/onnx/scope.h"
@@ -366,6 +367,7 @@ Values scanSequences(const Node& node, const Values& inputs, Value length) {
     guard(graph, min(own - steps, steps - own), "it scans sequences of {} and {} steps",
           {steps, own});
   }
+  if (length) length = checkLengths(length, steps);
   const auto body = [&](Value iteration, const Values& state) {
     Values arguments = state;
     const Value last = (length ? length : dimValue(graph, steps)) - 1;
