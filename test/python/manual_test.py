@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -72,6 +73,23 @@ def test_the_c_example_builds_with_pkg_config_and_needs_only_the_runtime():
     assert needed_by(core) | needed_by(plugin) <= GLIBC
     assert stripped_size(core) <= 1_000_000
     assert stripped_size(core) + stripped_size(plugin) <= 1_500_000
+
+
+@pytest.mark.skipif(not (shutil.which("cmake") and shutil.which("make")), reason="needs CMake")
+def test_an_application_that_cmake_installs_runs(monkeypatch):
+    monkeypatch.delenv("PARTITA_PLUGIN_PATH", raising=False)
+    settings = {
+        "PREFIX_PATH": PREFIX,
+        "INSTALL_PREFIX": Path("app").absolute(),
+        "C_COMPILER": TOOLS / "clang",
+        "CXX_COMPILER": TOOLS / "clang++",
+        "EXE_LINKER_FLAGS": "-fuse-ld=lld",
+    }
+    words = [f"-DCMAKE_{name}={value}" for name, value in settings.items()]
+    output_of("cmake", "-S", "docs/examples", "-B", "build", *words)
+    output_of("cmake", "--build", "build", "--target", "install")
+    partita.compile("docs/examples/digits.onnx", backends="CpuAcc", cpu="native").save("digits")
+    assert output_of("app/bin/classify", "digits") == "7\n"
 
 
 def test_one_executable_holds_the_runtime_and_the_artifact():

@@ -9,9 +9,11 @@ from pathlib import Path
 PREFIX = Path(os.environ["CONDA_PREFIX"])
 # The conda packages. GCC's libraries need no notice, by their runtime exception.
 LIBRARIES = """
-    cli11 dlpack flatbuffers fmt libabseil libjpeg-turbo libpng libprotobuf llvmdev mlir nanobind
-    nlohmann_json ocl-icd onednn onnx xxhash zlib zstd
+    cli11 dlpack flatbuffers fmt libabseil libjpeg-turbo libpng libprotobuf libutf8proc libwebp-base
+    llvmdev mlir nanobind nlohmann_json ocl-icd onednn xxhash zlib zstd
 """
+# Those from PyPI. onnx gives its schema.
+WHEELS = ["onnx"]
 
 
 def write_licenses(folder: Path) -> None:
@@ -23,3 +25,7 @@ def write_licenses(folder: Path) -> None:
             shutil.copytree(texts, folder / name)
         else:
             print(f"warning: the licence of {name} is left out: {texts} is gone", file=sys.stderr)
+    for name in WHEELS:
+        # lib/python3.1 is a link to the same folder.
+        texts = min(PREFIX.glob(f"lib/python3.*/site-packages/{name}-*.dist-info/licenses"))
+        shutil.copytree(texts, folder / name)

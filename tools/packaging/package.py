@@ -16,7 +16,9 @@ from tools.build.install import assemble, files_under
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILT = ROOT / "bazel-bin"
-WHEEL_TAG = "py3-none-manylinux_2_28_x86_64"
+# CPython from 3.10 on, with the GIL. 3.10 and 3.11 each have an extension of their own, and import
+# it in preference to the one for the stable ABI of 3.12.
+WHEEL_TAG = "cp310-abi3-manylinux_2_28_x86_64"
 # An application that only runs artifacts needs none of these.
 COMPILER_FILES = (
     "bin",
