@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <span>
 #include <vector>
 
@@ -32,6 +33,24 @@ class Artifact {
   uint64_t checksum() const { return checksum_; }
   std::span<const std::byte> bytes() const { return file_.bytes; }
 
+  // Throws once the file has been overwritten in place. Whatever was read from it before a call
+  // that returns is the artifact's own.
+  void requireUnchanged() const {
+    if (*file_.canary != kCanary || *checksumInFile_ != checksum_) refuseAsOverwritten();
+  }
+  // Calls `read`, and fails as requireUnchanged() does in place of any result or error of it.
+  template <class Read>
+  void whileUnchanged(const Read& read) const {
+    requireUnchanged();
+    try {
+      read();
+    } catch (...) {
+      requireUnchanged();
+      throw;
+    }
+    requireUnchanged();
+  }
+
   // Throws if any of the blobs is damaged.
   void verify(std::span<const int32_t> blobs, const Team& team) const;
   std::span<const std::byte> blob(int32_t index) const;
@@ -39,7 +58,15 @@ class Artifact {
   void release(std::span<const std::byte> part) const;
 
  private:
+  [[noreturn]] static void refuseAsOverwritten();
+  std::span<const std::byte> storedBlob(int32_t index) const;
+  std::span<const std::byte> outOfFile(std::span<const std::byte> part);
+
   SharedBytes file_;
+  const volatile uint64_t* checksumInFile_ = nullptr;
+  // The table and the modules are full of offsets, so they must not change under their readers.
+  std::vector<std::vector<std::byte>> copies_;
+  std::map<int32_t, std::span<const std::byte>> modules_;  // by blob
   std::span<const std::byte> segments_;
   const format::Artifact* table_ = nullptr;
   uint64_t checksum_ = 0;

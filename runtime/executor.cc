@@ -17,7 +17,8 @@ using format::Action;
 constexpr int32_t kHostKernelsPerLook = 4;
 
 Executor::Executor(const Model& model, const PartitaThreads& threads,
-                   std::span<const size_t> keptOutputs, Place outputPlace, Observers observers)
+                   std::span<const size_t> keptOutputs, Place outputPlace, Observers observers,
+                   RunCounter runs)
     : model_(model),
       plan_(model.plan()),
       observers_(observers),
@@ -28,7 +29,8 @@ Executor::Executor(const Model& model, const PartitaThreads& threads,
       checks_(plan_, bindings_, queues_),
       ports_(model, kept_, std::move(outputPlace), sizes_, bindings_, queues_),
       batchLengths_(plan_.steps.size() + 1),
-      arrivals_(plan_.buffers.size()) {
+      arrivals_(plan_.buffers.size()),
+      runs_(runs) {
   for (size_t i = plan_.steps.size(); i-- > 0;) {
     if (!kept_[i] || plan_.steps[i].action() != Action::kKernel) continue;
     const int32_t following = batchLengths_[i + 1];
@@ -101,7 +103,7 @@ void Executor::end() {
   checks_.finishRun();
   ports_.endRun();
   isUnderWay_ = false;
-  ++finishedRuns_;
+  runs_.countRun();
   if (observers_.onRun != nullptr) {
     observers_.onRun(observers_.user, std::chrono::nanoseconds(Clock::now() - began_).count());
   }
@@ -124,7 +126,7 @@ bool Executor::perform(const format::Step& step) {
     case Action::kIota:
       writeIota(element, scalars[0], scalars[1], scalars[2], &scalarIn<std::byte>(step, 0));
       break;
-    case Action::kRunCount: scalarIn<int64_t>(step, 0) = finishedRuns_; break;
+    case Action::kRunCount: scalarIn<int64_t>(step, 0) = runs_.value(); break;
     case Action::kBind: bind(step); break;
     case Action::kGuard: sizes_.check(step); break;
     case Action::kBranch:

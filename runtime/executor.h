@@ -10,6 +10,7 @@
 #include "runtime/checks.h"
 #include "runtime/model.h"
 #include "runtime/ports.h"
+#include "runtime/run_counter.h"
 
 namespace partita::runtime {
 
@@ -24,7 +25,7 @@ struct Observers {
 class Executor {
  public:
   Executor(const Model& model, const PartitaThreads& threads, std::span<const size_t> keptOutputs,
-           Place outputPlace, Observers observers);
+           Place outputPlace, Observers observers, RunCounter runs);
 
   Ports& ports() { return ports_; }
   const Ports& ports() const { return ports_; }
@@ -69,7 +70,7 @@ class Executor {
   int32_t next_ = 0;
   int32_t furthest_ = 0;  // at which the run has paused, since a loop takes next_ back
   bool isUnderWay_ = false;
-  int64_t finishedRuns_ = 0;
+  RunCounter runs_;
   Clock::time_point began_;
 };
 

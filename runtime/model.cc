@@ -53,7 +53,7 @@ Model::Model(std::shared_ptr<Context> context, std::shared_ptr<const Artifact> a
     : context_(std::move(context)), artifact_(std::move(artifact)), name_(std::move(name)) {
   const format::Artifact& table = artifact_->table();
   if (plan >= 0) {
-    plan_ = std::make_unique<Plan>(*context_, *artifact_, plan);
+    artifact_->whileUnchanged([&] { plan_ = std::make_unique<Plan>(*context_, *artifact_, plan); });
     backends_ = backendsOf(plan_->stored);
   }
   for (const format::Port* port : *table.inputs()) inputs_.push_back(describe(*port));

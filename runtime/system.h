@@ -13,13 +13,18 @@ namespace partita::runtime {
 
 inline constexpr int64_t kHugePageBytes = 2 << 20;
 
+inline constexpr uint64_t kCanary = 0x9C5D'E1A7'36B2'F04B;
+
 struct SharedBytes {
   std::span<const std::byte> bytes;
   std::shared_ptr<const void> owner;
   // Its pages can be dropped, and come back from the file.
   bool isMappedFile = false;
+  // It holds kCanary until the file is truncated.
+  const volatile uint64_t* canary = &kCanary;
 };
 
+// The bytes stay readable whatever happens to the file, but are undefined once it is written to.
 SharedBytes mapFile(const std::string& path);
 // Maps a file's pages in one call instead of one fault at a time.
 void populatePages(std::span<const std::byte> bytes);
@@ -44,6 +49,8 @@ std::string processorName();
 
 // Never 0, and different in the child of a fork, which has none of its parent's threads.
 uint32_t processGeneration();
+// Another in each call and each process.
+uint64_t freshSeed();
 // Sleeps unless `word` has changed from `seen`. It may return early.
 void sleepOn(std::atomic<uint32_t>& word, uint32_t seen);
 void wakeAll(std::atomic<uint32_t>& word);

@@ -11,6 +11,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <chrono>
 #include <climits>
 #include <cstdlib>
 #include <cstring>
@@ -18,6 +19,7 @@
 
 #include "base/error.h"
 #include "base/rounding.h"
+#include "base/standard_streams.h"
 #include "runtime/system.h"
 
 namespace partita::runtime {
@@ -85,25 +87,6 @@ std::string resolved(const char* path) {
 
 }  // namespace
 
-SharedBytes mapFile(const std::string& path) {
-  // Without O_NONBLOCK, opening a pipe would wait for a writer.
-  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
-  struct stat status{};
-  if (file.get() < 0 || fstat(file.get(), &status) != 0) {
-    fail(ErrorCode::kInvalidFile, "cannot open the file: {}", std::strerror(errno));
-  }
-  if (!S_ISREG(status.st_mode)) fail(ErrorCode::kInvalidFile, "it is not a regular file");
-  const auto size = static_cast<size_t>(status.st_size);
-  if (size == 0) return {};
-  void* start = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.get(), 0);
-  if (start == MAP_FAILED) {
-    fail(ErrorCode::kResourceExhausted, "cannot map the file: {}", std::strerror(errno));
-  }
-  return {{static_cast<const std::byte*>(start), size},
-          std::shared_ptr<void>(start, [size](void* mapping) { munmap(mapping, size); }),
-          true};
-}
-
 void populatePages(std::span<const std::byte> bytes) {
   const auto begin = reinterpret_cast<uintptr_t>(bytes.data());
   advise(roundDown(begin, pageSize()), begin + bytes.size(), kPopulateRead);
@@ -141,10 +124,11 @@ bool writeSmallFile(const std::string& path, const std::string& content) {
     mkdir(path.substr(0, slash).c_str(), 0777);
   }
   std::string temporary = path + ".XXXXXX";
+  occupyStandardDescriptors();
   const Descriptor file(mkostemp(temporary.data(), O_CLOEXEC));
   if (file.get() < 0) return false;
   const bool written = write(file.get(), content.data(), content.size()) == std::ssize(content) &&
-                       rename(temporary.c_str(), path.c_str()) == 0;
+                       fsync(file.get()) == 0 && rename(temporary.c_str(), path.c_str()) == 0;
   if (!written) unlink(temporary.c_str());
   return written;
 }
@@ -197,6 +181,14 @@ std::string processorName() {
 }
 
 uint32_t processGeneration() { return generation.load(std::memory_order_relaxed); }
+
+uint64_t freshSeed() {
+  constexpr int kWithoutBlocking = 1;
+  uint64_t seed = 0;
+  if (syscall(SYS_getrandom, &seed, sizeof seed, kWithoutBlocking) == sizeof seed) return seed;
+  // Early in a boot, or in a sandbox that forbids the call.
+  return std::chrono::system_clock::now().time_since_epoch().count() ^ int64_t { getpid() } << 40;
+}
 
 void sleepOn(std::atomic<uint32_t>& word, uint32_t seen) {
   syscall(SYS_futex, &word, FUTEX_WAIT_PRIVATE, seen, nullptr, nullptr, 0);

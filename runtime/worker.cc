@@ -3,6 +3,7 @@
 #include <tuple>
 #include <utility>
 
+#include "base/cancellation.h"
 #include "base/error.h"
 
 namespace partita::runtime {
@@ -36,7 +37,8 @@ Worker::Worker(std::shared_ptr<const Model> model, const PartitaWorkerOptions& o
       team_(model_->context().pool(), checkedThreads(options.threads)),
       executor_(*model_, team_, keptOutputs(*model_, options),
                 model_->context().placeOf(options.output_place),
-                {options.verbose != 0, options.on_step, options.on_run, options.reporter_user}) {}
+                {options.verbose != 0, options.on_step, options.on_run, options.reporter_user},
+                RunCounter(options.has_seed != 0 ? std::optional(options.seed) : std::nullopt)) {}
 
 Worker::~Worker() {
   forgetBackgroundIfForked();
@@ -72,13 +74,25 @@ Ports& Worker::ports() {
 
 const Ports& Worker::ports() const {
   requireIdle();
+  // A run that ended in this error has written its outputs all the same.
+  model_->artifact().requireUnchanged();
   return executor_.ports();
 }
 
-bool Worker::advance(int64_t kernels) {
+void Worker::advance(int64_t kernels) {
   requireNotStarted();
   if (!executor_.isUnderWay()) cancelled_.store(false, std::memory_order_relaxed);
-  return executor_.advance(kernels, cancelled_);
+  // Only the compiler sets that flag, and it does not cancel its workers one by one.
+  execute(kernels, cancelFlag != nullptr ? *cancelFlag : cancelled_);
+}
+
+void Worker::execute(int64_t kernels, const std::atomic<bool>& cancelled) {
+  try {
+    model_->artifact().whileUnchanged([&] { executor_.advance(kernels, cancelled); });
+  } catch (...) {
+    if (executor_.isUnderWay()) executor_.abandon();
+    throw;
+  }
 }
 
 void Worker::run() { advance(kAllKernels); }
@@ -128,7 +142,7 @@ void Worker::serve(Background& background) {
     if (!background.hasJob) return;
     lock.unlock();
     try {
-      executor_.advance(kAllKernels, cancelled_);
+      execute(kAllKernels, cancelled_);
     } catch (...) {
       background.failure = std::current_exception();
     }

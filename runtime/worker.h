@@ -52,7 +52,8 @@ class Worker {
 
   void requireIdle() const;
   void requireNotStarted() const;
-  bool advance(int64_t kernels);
+  void advance(int64_t kernels);
+  void execute(int64_t kernels, const std::atomic<bool>& cancelled);
   void serve(Background& background);
   void forgetBackgroundIfForked();
 

@@ -141,7 +141,7 @@ class Comparer {
     const api::Model model = compiled.load(context_, {.strict = true, .name = file_.path});
     std::vector<Constant> inputs;
     for (const api::Port& port : model.inputs()) inputs.push_back(values.at(port.name));
-    api::Worker worker(model);
+    api::Worker worker(model, {.seed = 0});
     std::vector<Constant> outputs;
     withMadeUpInputs(madeUp_, [&] { outputs = runOnce(model, worker, inputs); });
     for (size_t i = 0; i < outputs.size(); ++i)

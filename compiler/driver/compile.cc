@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "base/file_ledger.h"
+#include "base/standard_streams.h"
 #include "compiler/driver/built_in_backends.h"
 #include "compiler/driver/files.h"
 #include "compiler/driver/gpu_tuning.h"
@@ -41,9 +43,11 @@ void keepOutputs(Graph& graph, const std::vector<std::string>& names) {
 void dump(const CompileOptions& options, std::string_view name,
           const std::function<std::string()>& text) {
   if (options.dumpDir.empty()) return;
+  const std::string path = fmt::format("{}/{}", options.dumpDir, name);
+  noteOutput(path, "--dump-dir");
   std::error_code reportedByWriting;
   std::filesystem::create_directories(options.dumpDir, reportedByWriting);
-  writeFile(fmt::format("{}/{}", options.dumpDir, name), text());
+  writeFile(path, text());
 }
 
 void transform(Graph& graph, const CompileOptions& options) {
@@ -90,10 +94,10 @@ void recordOptions(const CompileOptions& options, const DeviceProfile& target, R
 }  // namespace
 
 void CompileOptions::printWarning(const std::string& text) {
-  fmt::print(stderr, "warning: {}\n", printableLines(text));
+  printToStandardError("warning: {}\n", printableLines(text));
 }
 
-void CompileOptions::printProgress(const std::string& text) { fmt::print(stderr, "{}\n", text); }
+void CompileOptions::printProgress(const std::string& text) { printToStandardError("{}\n", text); }
 
 struct CompiledModel::State {
   std::unique_ptr<Graph> graph;

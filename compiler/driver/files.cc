@@ -3,17 +3,16 @@
 #include <array>
 #include <cstdio>
 #include <cstring>
-#include <filesystem>
-#include <fstream>
 #include <memory>
 
 #include "base/error.h"
+#include "base/file_ledger.h"
 #include "base/lfs_pointer.h"
-#include "compiler/emit/replacing_file.h"
 
 namespace partita {
 
 std::string readFile(const std::string& path, size_t limit) {
+  noteInput(path);
   const std::unique_ptr<FILE, int (*)(FILE*)> file(std::fopen(path.c_str(), "rbe"), std::fclose);
   std::string bytes;
   std::array<char, 1 << 16> chunk;
@@ -38,17 +37,6 @@ std::string readText(const std::string& path) {
   constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
   if (text.starts_with(kByteOrderMark)) text.erase(0, kByteOrderMark.size());
   return text;
-}
-
-void writeFile(const std::string& path, std::string_view bytes) {
-  // A rename would replace a pipe or a terminal instead of writing to it.
-  if (std::error_code missing; std::filesystem::is_other(path, missing)) {
-    if ((std::ofstream(path, std::ios::binary) << bytes).flush()) return;
-    fail(ErrorCode::kInvalidArgument, "cannot write {}: {}", path, std::strerror(errno));
-  }
-  emit::ReplacingFile file(path);
-  file.writeAt(0, std::as_bytes(std::span(bytes)));
-  file.commit();
 }
 
 }  // namespace partita

@@ -3,15 +3,14 @@
 
 #include <limits>
 #include <string>
-#include <string_view>
+
+#include "base/replacing_file.h"
 
 namespace partita {
 
-// A Git LFS pointer is refused.
+// A Git LFS pointer is refused. The file is entered in the thread's FileLedger.
 std::string readFile(const std::string& path, size_t limit = std::numeric_limits<size_t>::max());
 // UTF-8, without its byte-order mark.
 std::string readText(const std::string& path);
-// Writes under a temporary name and renames, so a failure leaves the old file whole.
-void writeFile(const std::string& path, std::string_view bytes);
 
 }  // namespace partita

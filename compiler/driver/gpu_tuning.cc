@@ -6,6 +6,7 @@
 
 #include "backends/cpu_ref/compiler/cpu_ref.h"
 #include "backends/gpu_acc/compiler/tuning.h"
+#include "base/file_ledger.h"
 #include "compiler/driver/built_in_backends.h"
 #include "compiler/driver/files.h"
 #include "compiler/driver/tensors.h"
@@ -86,7 +87,10 @@ void tuneGpu(Graph& graph, DeviceProfile& target, const CompileOptions& options)
                       .progress = options.progress,
                       .limit = std::chrono::duration<double>(options.tuneSeconds)});
     if (gpu.tuning.size() == known) return;
-    if (isFile) return writeFile(options.target, toJson(target));
+    if (isFile) {
+      const FileLedger::Scope updatesItsInput(nullptr);
+      return writeFile(options.target, toJson(target));
+    }
     runtime::writeSmallFile(cache, toJson(target));
   } catch (const api::Error& error) {
     options.warn(

@@ -27,7 +27,7 @@ class Rehearsal {
                                         .machine = options.machine,
                                         .warn = [](const std::string&) {}})
                    .load(api::Context(options.machine))),
-        worker_(model_) {}
+        worker_(model_, {.seed = 0}) {}
 
   const api::Model& model() const { return model_; }
 

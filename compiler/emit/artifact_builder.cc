@@ -2,11 +2,11 @@
 
 #include <sys/mman.h>
 
+#include "base/replacing_file.h"
 #include "compiler/emit/file_layout.h"
 #include "compiler/emit/link.h"
 #include "compiler/emit/overlap.h"
 #include "compiler/emit/plan_emitter.h"
-#include "compiler/emit/replacing_file.h"
 #include "compiler/emit/summary.h"
 
 namespace partita {
@@ -72,9 +72,9 @@ PlanSummary ArtifactBuilder::addPlan(const Schedule& schedule) {
 void ArtifactBuilder::dropLastPlan() { state_->plans.pop_back(); }
 
 void ArtifactBuilder::writeFile(const std::string& path, const ArtifactMetadata& metadata) const {
-  emit::ReplacingFile file(path);
+  ReplacingFile file(path);
   emit::writeArtifact(state_->graph, state_->plans, metadata,
-                      std::bind_front(&emit::ReplacingFile::writeAt, &file));
+                      std::bind_front(&ReplacingFile::writeAt, &file));
   file.commit();
 }
 
@@ -86,7 +86,7 @@ ArtifactBytes ArtifactBuilder::writeToMemory(const ArtifactMetadata& metadata) c
 }
 
 void saveArtifact(std::span<const std::byte> bytes, const std::string& path) {
-  emit::ReplacingFile file(path);
+  ReplacingFile file(path);
   file.writeAt(0, bytes);
   file.commit();
 }

@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "base/cancellation.h"
 #include "compiler/emit/table_writer.h"
 #include "runtime/checksum.h"
 #include "schemas/artifact_header.h"
@@ -63,6 +64,7 @@ class BlobWriter {
   }
 
   void flush() {
+    stopIfCancelled();
     directory_.checksums.push_back(runtime::checksumOf(segment_));
     output_(segmentOffset_, segment_);
     segmentOffset_ = end();

@@ -10,6 +10,7 @@
 #include <string_view>
 
 #include "base/error.h"
+#include "base/file_ledger.h"
 #include "base/lfs_pointer.h"
 
 namespace partita {
@@ -29,6 +30,7 @@ struct Descriptor {
 }  // namespace
 
 SourceFile mapSourceFile(const std::string& path) {
+  noteInput(path);
   // Without O_NONBLOCK, opening a named pipe waits for a writer.
   const Descriptor file{open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)};
   struct stat status{};

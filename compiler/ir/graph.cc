@@ -3,6 +3,7 @@
 #include <mlir/IR/Verifier.h>
 #include <mlir/Parser/Parser.h>
 
+#include "base/cancellation.h"
 #include "base/error.h"
 #include "compiler/ir/dialect.h"
 #include "compiler/ir/fold.h"
@@ -193,6 +194,7 @@ void Graph::setCurrentNodes(const std::vector<NodeId>& nodes) {
 Values Graph::create(Primitive primitive, const Values& operands, const Attributes& attributes,
                      const std::vector<TensorType>& results, const std::vector<Block>& blocks) {
   mlir::MLIRContext* context = &state_->context;
+  stopIfCancelled();
   checkLimit(Limit::kOperations, ++state_->operationsBuilt);
   mlir::OperationState state(state_->location, state_->operationNames[static_cast<int>(primitive)]);
   state.addOperands(unwrapAll(operands));

@@ -1,6 +1,7 @@
 // A checkpoint is a safetensors file: the weights under their own names, and the optimizer's state.
 #include <charconv>
 
+#include "base/file_ledger.h"
 #include "compiler/driver/tensors.h"
 #include "compiler/partition/wording.h"
 #include "compiler/training/safetensors.h"
@@ -42,6 +43,8 @@ void Trainer::saveCheckpoint(const std::string& path, Notes notes) const {
 }
 
 Notes Trainer::loadCheckpoint(const std::string& path, const Notes& expected) {
+  // Training goes on to replace it.
+  const FileLedger::Scope notAnInput(nullptr);
   TensorFile file = readSafetensors(path);
   const auto take = [&](const std::string& name) {
     auto entry = file.tensors.extract(name);

@@ -39,6 +39,7 @@ Trainer::Trainer(Context context, Network network, const TrainerOptions& options
       declared_(declareWeights()),
       store_(declared_, options.weights, options.frozen, options.seed),
       optimizer_(options.optimizer),
+      seed_(options.seed),
       state_{toTensor(store_.pack(store_.initial()))} {
   setLearningRate(options.learningRate);
   while (state_.size() <= momentsOf(optimizer_).size()) state_.push_back(zeros(store_.type()));
@@ -118,7 +119,7 @@ Trainer::Program& Trainer::stepFor(const Shapes& shapes) {
     current_ = nullptr;
   }
   const api::Model model = context_.load(buildStep(shapes), "step");
-  api::Worker worker(model);
+  api::Worker worker(model, {.seed = seed_});
   for (size_t i = 0; i < state_.size(); ++i) {
     worker.setInput(i, state_[i]);
     worker.linkState(i, i);
@@ -159,7 +160,7 @@ Outputs Trainer::predict(const Tensors& inputs) {
     const Value vector = graph->addInput({"optimizer/weights"}, store_.type());
     network_.predict({*graph, store_.reader(store_.viewsOf(vector))});
     const api::Model model = context_.load(std::move(graph), "prediction");
-    predictor_ = Program{model, api::Worker(model)};
+    predictor_ = Program{model, api::Worker(model, {.seed = seed_})};
   }
   api::Worker& worker = predictor_->worker;
   worker.setInput(0, state_.front());

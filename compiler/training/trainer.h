@@ -76,6 +76,7 @@ class Trainer {
   std::vector<Weight> declared_;
   WeightStore store_;
   Optimizer optimizer_;
+  uint64_t seed_;
   double learningRate_ = 0;
   int64_t stepCount_ = 0;
   // The weights, then the moments. After a step they are shares of its worker's state.

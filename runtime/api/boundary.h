@@ -15,6 +15,7 @@ struct PartitaError {
   PartitaStatus code;
   std::string message;
   bool isPermanent = false;
+  int systemError = 0;
 };
 
 struct PartitaContext {

@@ -1,5 +1,6 @@
 #include <new>
 
+#include "base/replacing_file.h"
 #include "runtime/api/boundary.h"
 #include "schemas/artifact_header.h"
 
@@ -16,6 +17,10 @@ PartitaError* describeCurrent(const char* place) {
   };
   try {
     throw;
+  } catch (const WriteError& error) {
+    PartitaError* described = make(error.code(), error.what());
+    described->systemError = error.cause();
+    return described;
   } catch (const Error& error) {
     return make(error.code(), error.what());
   } catch (const std::bad_alloc&) {
@@ -49,6 +54,10 @@ PartitaStatus partita_error_code(const PartitaError* error) {
 
 const char* partita_error_message(const PartitaError* error) {
   return error != nullptr ? error->message.c_str() : "";
+}
+
+int32_t partita_error_errno(const PartitaError* error) {
+  return error != nullptr ? error->systemError : 0;
 }
 
 void partita_error_free(PartitaError* error) {

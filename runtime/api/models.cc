@@ -1,3 +1,5 @@
+#include "base/file_ledger.h"
+#include "base/replacing_file.h"
 #include "runtime/api/boundary.h"
 #include "runtime/loader.h"
 #include "schemas/artifact_header.h"
@@ -73,6 +75,25 @@ void partita_model_free(PartitaModel* model) { delete model; }
 
 const PartitaModelInfo* partita_model_info(const PartitaModel* model) {
   return model != nullptr ? &model->model->info() : nullptr;
+}
+
+PartitaError* partita_model_check_file(const PartitaModel* model) {
+  return guarded(nameOf(model), [&] { modelOf(model).artifact().requireUnchanged(); });
+}
+
+PartitaError* partita_model_save(const PartitaModel* model, const char* path,
+                                 const char* const* sources, size_t source_count) {
+  return guarded(nameOf(model), [&] {
+    const Artifact& artifact = modelOf(model).artifact();
+    FileLedger ledger;
+    for (size_t i = 0; i < source_count; ++i) {
+      ledger.addInput(&required((&required(sources, "sources"))[i], "sources"));
+    }
+    const FileLedger::Scope scope(&ledger);
+    ReplacingFile file(&required(path, "path"));
+    artifact.whileUnchanged([&] { file.writeAt(0, artifact.bytes()); });
+    file.commit();
+  });
 }
 
 PartitaError* partita_model_find_input(const PartitaModel* model, const char* name, size_t* index) {

@@ -72,6 +72,16 @@ def test_state_carries_over_until_it_is_reset(arithmetic):
     assert np.array_equal(worker.run({"b": B})["total"], A + B)
 
 
+def test_the_callers_arrays_cannot_change_the_state(arithmetic):
+    worker, initial = arithmetic.worker(state={"total": "a"}), A.copy()
+    total = worker.run({"a": initial, "b": B})["total"]
+    with pytest.raises(ValueError, match="read-only"):
+        total *= 0
+    initial *= 0
+    worker.reset_state()
+    assert np.array_equal(worker.run({"b": B})["total"], A + B)
+
+
 def test_a_run_in_steps_can_be_finished_or_left(build):
     worker = build(COUNTER).worker()
     for _ in worker.steps({"trips": 10**15, "x": 0}):

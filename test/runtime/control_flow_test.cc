@@ -118,7 +118,7 @@ TEST_CASE_METHOD(Workbench, "A guard fails only the runs that reach it") {
 
 TEST_CASE_METHOD(Workbench, "The run count is that of finished runs") {
   output("y", input("x", {1}) + asFloat(runCount(graph)));
-  api::Worker worker(load({anyPlacement()}));
+  api::Worker worker(load({anyPlacement()}), {.seed = 0});
   for (const float count : {0, 1, 2}) CHECK(run(worker, {floats({1}, {10})}) == Floats{10 + count});
 }
 

@@ -239,6 +239,6 @@ def test_wrong_usage():
     assert "not 'poet'" in train("poet", "data", status=2).stderr
     assert "--anchors" in train("drawing-classifier", "data", "--anchors=1,1", status=2).stderr
     assert (
-        "cannot be written"
+        "cannot write no/a"
         in train("drawing-classifier", "data", "--checkpoint=no/a", status=1).stderr
     )

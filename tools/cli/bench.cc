@@ -97,7 +97,6 @@ std::string timingText(const OpenedModel& opened, const Timing& timing, double p
 
 int bench(const Arguments& arguments, const SourceSupport& source) {
   const double seconds = arguments.real("--seconds", 2);
-  refuseToReplace(arguments.text("FILE"), arguments.text("--trace"));
   GivenInputs given(arguments, source.readProto);
   OpenedModel opened =
       openModel(arguments.text("FILE"), arguments, source, given, parseModelOptions(arguments));
@@ -149,7 +148,8 @@ Command benchCommand(const SourceSupport& source) {
            runOptions(),
            machineOptions(),
            {"Compiling", source.options}},
-          [source](const Arguments& arguments) { return bench(arguments, source); }};
+          [source](const Arguments& arguments) { return bench(arguments, source); },
+          {"--trace"}};
 }
 
 }  // namespace partita::cli

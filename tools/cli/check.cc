@@ -104,7 +104,7 @@ class Checker {
     const api::Model model =
         compileForInputs(file, options, std::bind_front(&GivenInputs::read, &inputs))
             .load(context_, {modelOptions_.plan, modelOptions_.strict, file.path});
-    api::Worker worker(model, {.verbose = verbose_});
+    api::Worker worker(model, {.verbose = verbose_, .seed = seed_});
     const std::vector<Constant> outputs =
         runOnce(model, worker, inputs.valuesFor(model, GivenInputs::Missing::kError));
 
@@ -131,6 +131,7 @@ class Checker {
   api::ModelOptions modelOptions_;
   api::Context context_;
   bool verbose_;
+  uint64_t seed_ = arguments_.count("--seed", 0);
   Tolerance tolerance_ = kOperatorTolerance;
 };
 
@@ -169,8 +170,8 @@ int check(const Arguments& arguments) {
   fmt::print("{} passed, {} failed, {} skipped\n", passed, failed, skipped);
   if (failed == 0 && passed > 0) return kSuccess;
   std::fflush(stdout);
-  fmt::print(stderr, "error: {}\n",
-             failed > 0 ? "not every case passed" : "every case was skipped");
+  printToStandardError("error: {}\n",
+                       failed > 0 ? "not every case passed" : "every case was skipped");
   return kFailure;
 }
 

@@ -4,9 +4,13 @@
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
+#include <csignal>
 #include <cstdio>
 #include <cstring>
+#include <filesystem>
 
+#include "base/file_ledger.h"
+#include "base/replacing_file.h"
 #include "compiler/partition/wording.h"
 #include "partita/partita.h"
 
@@ -45,17 +49,46 @@ Arguments argumentsOf(const CLI::App& app, const Command& command) {
 
 int reportError(std::string_view message, int status) {
   std::fflush(stdout);
-  fmt::print(stderr, "error: {}\n", printableLines(message));
+  printToStandardError("error: {}\n", printableLines(message));
   return status;
+}
+
+int reportLostResults(int cause) {
+  // A reader such as `head` has all that it wants.
+  if (cause == EPIPE) return kFailure;
+  return reportError(fmt::format("cannot write the results: {}", std::strerror(cause)), kFailure);
+}
+
+int afterFlushing(int status) {
+  return std::fflush(stdout) == 0 && std::ferror(stdout) == 0 ? status : reportLostResults(errno);
+}
+
+// Now, and not after a compile or a training.
+void requireWritableOutputs(const Command& command, const Arguments& arguments) {
+  // An output may lie in the folder for dumps, which would be made only later.
+  if (std::error_code reportedByWriting; arguments.has("--dump-dir")) {
+    std::filesystem::create_directories(arguments.text("--dump-dir"), reportedByWriting);
+  }
+  for (const std::string& option : command.outputs) {
+    if (arguments.has(option)) requireWritable(arguments.text(option));
+  }
 }
 
 int runReportingErrors(const Command& command, const Arguments& arguments) {
   try {
-    const int status = command.run(arguments);
-    if (std::fflush(stdout) == 0) return status;
-    return reportError(fmt::format("cannot write the results: {}", std::strerror(errno)), kFailure);
+    FileLedger ledger;
+    const FileLedger::Scope scope(&ledger);
+    for (const std::string& option : command.outputs) {
+      if (arguments.has(option)) noteOutput(arguments.text(option), option);
+    }
+    noteNamedInputs(arguments);
+    requireWritableOutputs(command, arguments);
+    return afterFlushing(command.run(arguments));
   } catch (const UsageError& error) {
     return reportError(error.what(), kWrongUsage);
+  } catch (const std::system_error& error) {
+    if (std::ferror(stdout) != 0) return reportLostResults(error.code().value());
+    return reportError(error.what(), kFailure);
   } catch (const std::bad_alloc&) {
     return reportError("out of memory", kFailure);
   } catch (const std::exception& error) {
@@ -66,6 +99,9 @@ int runReportingErrors(const Command& command, const Arguments& arguments) {
 }  // namespace
 
 int runCommandLine(int argc, char** argv, const std::vector<Command>& commands) {
+  occupyStandardDescriptors();
+  // A log whose reader has gone must not end a training.
+  std::signal(SIGPIPE, SIG_IGN);
   CLI::App app("Compiles neural networks ahead of time, and runs them.", "partita");
   app.set_version_flag("--version", fmt::format("partita {} (artifact format {})",
                                                 partita_version(), partita_format_version()));
@@ -87,7 +123,7 @@ int runCommandLine(int argc, char** argv, const std::vector<Command>& commands) 
   try {
     app.parse(argc, argv);
   } catch (const CLI::Success& request) {
-    return app.exit(request);
+    return afterFlushing(app.exit(request));
   } catch (const CLI::ParseError& error) {
     const auto chosen = app.get_subcommands();
     return reportError(fmt::format("{}\n  see `partita {}--help`", error.what(),
@@ -98,7 +134,7 @@ int runCommandLine(int argc, char** argv, const std::vector<Command>& commands) 
     const CLI::App& subcommand = *app.get_subcommand(command.name);
     if (subcommand.parsed()) return runReportingErrors(command, argumentsOf(subcommand, command));
   }
-  fmt::print(stderr, "{}", app.help());
+  printToStandardError("{}", app.help());
   return kWrongUsage;
 }
 
@@ -116,6 +152,14 @@ Arguments parseOptions(std::span<const char* const> words, const std::vector<Opt
   return argumentsOf(app, {.groups = groups});
 }
 
-void warn(const std::string& text) { fmt::print(stderr, "warning: {}\n", printableLines(text)); }
+void noteNamedInputs(const Arguments& arguments) {
+  for (const char* option : {"FILE", "MODEL", "OLD", "NEW", "--plugin"}) {
+    std::ranges::for_each(arguments.all(option), noteInput);
+  }
+  const std::string target = arguments.text("--target", "host");
+  if (target != "host" && target != "portable" && target != "arm-board") noteInput(target);
+}
+
+void warn(const std::string& text) { printToStandardError("warning: {}\n", printableLines(text)); }
 
 }  // namespace partita::cli

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "base/standard_streams.h"
 #include "compiler/driver/option.h"
 
 namespace partita::cli {
@@ -25,12 +26,18 @@ struct Command {
   std::vector<OptionGroup> groups;
   // Gives the exit status.
   std::function<int(const Arguments&)> run;
+  // The options that name files to write. Each must be writable, and no other file of the command.
+  std::vector<std::string> outputs;
 };
 
 int runCommandLine(int argc, char** argv, const std::vector<Command>& commands);
 
 // For options that come from a program. Throws if one is unknown or malformed.
 Arguments parseOptions(std::span<const char* const> words, const std::vector<OptionGroup>& groups);
+
+// Enters in the thread's FileLedger the files that options name and that are read late, or by
+// other means than readFile.
+void noteNamedInputs(const Arguments& arguments);
 
 void warn(const std::string& text);
 

@@ -18,7 +18,6 @@ int compile(const Arguments& arguments) {
     fail(ErrorCode::kInvalidFile, "{}: this is already an artifact; compile its source model",
          path);
   }
-  refuseToReplace(path, output);
   const SourceFile file = mapSourceFile(path);
   addSamples(options, arguments, file);
   const CompiledModel compiled = compileSource(file, options);
@@ -63,7 +62,8 @@ Command compileCommand() {
            {"Compiling", compileOptionTable()},
            {"Images among the samples", imageOptionTable()},
            machineOptions()},
-          compile};
+          compile,
+          {"--output"}};
 }
 
 }  // namespace partita::cli

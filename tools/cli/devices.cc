@@ -84,10 +84,10 @@ std::string profileText(const DeviceProfile& profile) {
 }
 
 int measure(const Arguments& arguments, const api::Context& context, const GpuChoice& gpu) {
-  fmt::print(stderr, "measuring the processor\n");
+  printToStandardError("measuring the processor\n");
   DeviceProfile profile{measureCpu(context.threads())};
   if (!gpu.device.empty() || arguments.has("--opencl-device")) {
-    fmt::print(stderr, "measuring {}\n", context.gpu().name);
+    printToStandardError("measuring {}\n", context.gpu().name);
     profile.gpu = measureGpu(context.gpu());
   }
   if (arguments.has("--output")) writeFile(arguments.text("--output"), toJson(profile));
@@ -117,7 +117,8 @@ Command devicesCommand() {
              {"--measure", "", "Measure a profile for --target"},
              {"-o,--output", "PROFILE", "Where to write it"}}},
            machineOptions()},
-          devices};
+          devices,
+          {"--output"}};
 }
 
 }  // namespace partita::cli

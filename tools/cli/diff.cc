@@ -154,6 +154,9 @@ int diff(const Arguments& arguments, const SourceSupport& source) {
   Side before = open(arguments.text("OLD"), arguments, given);
   Side after = open(arguments.text("NEW"), arguments, given);
 
+  // Random operators must draw the same on both sides.
+  before.opened.workerOptions.seed = after.opened.workerOptions.seed = arguments.count("--seed", 0);
+
   std::vector<Change> settings = changedSettings(before.report, after.report);
   const Change compiler{"compiler", before.model().info().compiler_version,
                         after.model().info().compiler_version};

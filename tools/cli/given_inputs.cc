@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/file_ledger.h"
 #include "compiler/driver/tensors.h"
 #include "compiler/partition/wording.h"
 
@@ -19,7 +20,10 @@ OptionGroup inputOptions() {
 GivenInputs::GivenInputs(const Arguments& arguments,
                          std::function<Constant(const std::string&)> readProto)
     : reader_{parseImageFitting(arguments), std::move(readProto), warn},
-      given_(arguments.all("--input")) {}
+      given_(arguments.all("--input")) {
+  // They may be read only after the compiler has written its dumps.
+  for (const std::string& text : given_) noteInput(splitNameAndPath(text).second);
+}
 
 void GivenInputs::matchTo(const std::vector<std::string>& names, const std::string& model) {
   if (paths_) return;

@@ -29,12 +29,6 @@ bool isArtifact(const std::string& path) {
   return !start.empty() && magic.starts_with(start);
 }
 
-void refuseToReplace(const std::string& input, const std::string& output) {
-  if (std::error_code missing; std::filesystem::equivalent(input, output, missing)) {
-    fail(ErrorCode::kInvalidArgument, "{}: the result would replace its own source", output);
-  }
-}
-
 OptionGroup machineOptions() {
   return {"This machine",
           {{"--threads", "N", "By default, the processors that this process may use"},
@@ -47,6 +41,7 @@ OptionGroup machineOptions() {
 OptionGroup runOptions() {
   return {"Running",
           {{"--plan", "first|cpu|gpu|fastest", "Which of the artifact's plans to load"},
+           {"--seed", "N", "Repeat the draws of random operators that have no seed of their own"},
            {"--verbose", "", "Log each step as it is scheduled"}}};
 }
 
@@ -80,6 +75,7 @@ OpenedModel openModel(const std::string& path, const Arguments& arguments,
                       const SourceSupport& source, GivenInputs& inputs, api::ModelOptions options) {
   const api::ContextOptions contextOptions = parseContextOptions(arguments);
   api::WorkerOptions workerOptions{.verbose = arguments.has("--verbose")};
+  if (arguments.has("--seed")) workerOptions.seed = arguments.count("--seed", 0);
   std::optional<SourceSupport::Artifact> compiled;
   if (source.compile && !isArtifact(path)) {
     compiled = source.compile(path, arguments, inputs);
@@ -95,8 +91,8 @@ OpenedModel openModel(const std::string& path, const Arguments& arguments,
                                     : api::Model(context, path, options);
   const std::chrono::duration<double, std::milli> taken = std::chrono::steady_clock::now() - start;
   if (workerOptions.verbose) {
-    fmt::print(stderr, "{}: plan {} on {}, since {}\n", path, model.info().plan,
-               model.info().plan_backends, model.info().plan_reason);
+    printToStandardError("{}: plan {} on {}, since {}\n", path, model.info().plan,
+                         model.info().plan_backends, model.info().plan_reason);
   }
   return {context, model, workerOptions, taken.count()};
 }

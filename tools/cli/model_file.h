@@ -25,12 +25,10 @@ struct SourceSupport {
 };
 
 bool isArtifact(const std::string& path);
-// Throws if the two paths lead to one file.
-void refuseToReplace(const std::string& input, const std::string& output);
 
 // --threads, --opencl-device, --cache-dir, --plugin and --strict.
 OptionGroup machineOptions();
-// --plan and --verbose.
+// --plan, --seed and --verbose.
 OptionGroup runOptions();
 api::ContextOptions parseContextOptions(const Arguments& arguments);
 api::ModelOptions parseModelOptions(const Arguments& arguments);

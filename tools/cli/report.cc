@@ -23,7 +23,6 @@ std::string render(const Report& report, const Arguments& arguments) {
 }
 
 int report(const Arguments& arguments, const SourceSupport& source) {
-  refuseToReplace(arguments.text("FILE"), arguments.text("--output"));
   GivenInputs inputs(arguments, source.readProto);
   const OpenedModel opened =
       openModel(arguments.text("FILE"), arguments, source, inputs, {.plan = PARTITA_PLAN_NONE});
@@ -49,7 +48,8 @@ Command reportCommand(const SourceSupport& source) {
              {"-o,--output", "PATH", "Write to a file"}}},
            machineOptions(),
            {"Compiling", source.options}},
-          [source](const Arguments& arguments) { return report(arguments, source); }};
+          [source](const Arguments& arguments) { return report(arguments, source); },
+          {"--output"}};
 }
 
 }  // namespace partita::cli

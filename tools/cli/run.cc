@@ -6,10 +6,10 @@
 #include <filesystem>
 #include <numeric>
 
+#include "base/file_ledger.h"
 #include "compiler/driver/files.h"
 #include "compiler/driver/inputs/npy.h"
 #include "compiler/driver/tensors.h"
-#include "compiler/emit/replacing_file.h"
 #include "compiler/partition/wording.h"
 #include "tools/cli/artifact_commands.h"
 #include "tools/cli/task_outputs.h"
@@ -102,21 +102,32 @@ std::string outputText(const Output& output, const std::vector<std::string>& lab
   return isScores ? text + topClassesText(output, {}) : text;
 }
 
-// No older file is replaced until all of the new ones are whole.
-void saveOutputs(const std::filesystem::path& folder, const std::vector<Output>& outputs) {
+// Whatever would keep the outputs from being saved is found before the run.
+std::vector<std::string> prepareOutputFiles(const std::filesystem::path& folder, size_t count) {
   std::error_code error;
   std::filesystem::create_directories(folder, error);
   if (error) {
     fail(ErrorCode::kInvalidArgument, "{}: cannot be made: {}", folder.string(), error.message());
   }
-  std::deque<emit::ReplacingFile> files;
-  for (size_t i = 0; i < outputs.size(); ++i) {
+  std::vector<std::string> paths;
+  for (size_t i = 0; i < count; ++i) {
+    paths.push_back(folder / fmt::format("output_{}.npy", i));
+    noteOutput(paths.back(), fmt::format("output {}", i));
+    requireWritable(paths.back());
+  }
+  return paths;
+}
+
+// No older file is replaced until all of the new ones are whole.
+void saveOutputs(const std::vector<std::string>& paths, const std::vector<Output>& outputs) {
+  std::deque<ReplacingFile> files;
+  for (size_t i = 0; i < paths.size(); ++i) {
     const std::string bytes = toNpy(outputs[i].value);
-    files.emplace_back(folder / fmt::format("output_{}.npy", i));
+    files.emplace_back(paths[i]);
     files.back().writeAt(0, std::as_bytes(std::span(bytes)));
     files.back().endWriting();
   }
-  for (emit::ReplacingFile& file : files) file.commit();
+  for (ReplacingFile& file : files) file.commit();
 }
 
 int run(const Arguments& arguments, const SourceSupport& source) {
@@ -129,16 +140,25 @@ int run(const Arguments& arguments, const SourceSupport& source) {
   const std::vector<Constant> values = inputs.valuesFor(opened.model, GivenInputs::Missing::kError);
   api::Worker worker(opened.model, opened.workerOptions);
   for (size_t i = 0; i < values.size(); ++i) worker.setInput(i, toTensor(values[i]));
+
+  std::vector<size_t> wanted;
+  const std::vector<std::string>& kept = opened.workerOptions.keepOutputs;
+  for (size_t i = 0; i < opened.model.outputs().size(); ++i) {
+    if (kept.empty() || std::ranges::count(kept, opened.model.outputs()[i].name) > 0) {
+      wanted.push_back(i);
+    }
+  }
+  const std::vector<std::string> paths =
+      arguments.has("--output-dir")
+          ? prepareOutputFiles(arguments.text("--output-dir"), wanted.size())
+          : std::vector<std::string>();
   worker.run();
 
   std::vector<Output> outputs;
-  const std::vector<std::string>& kept = opened.workerOptions.keepOutputs;
-  for (size_t i = 0; i < opened.model.outputs().size(); ++i) {
-    const api::Port& port = opened.model.outputs()[i];
-    if (!kept.empty() && std::ranges::count(kept, port.name) == 0) continue;
-    outputs.push_back({&port, toConstant(worker.output(i))});
+  for (const size_t i : wanted) {
+    outputs.push_back({&opened.model.outputs()[i], toConstant(worker.output(i))});
   }
-  if (arguments.has("--output-dir")) saveOutputs(arguments.text("--output-dir"), outputs);
+  saveOutputs(paths, outputs);
   TaskOutputs task;
   for (const Output& output : outputs) task.add(output.port->name, output.value);
   for (const Output& output : outputs) {

@@ -2,6 +2,8 @@
 
 #include <fmt/ranges.h>
 
+#include "base/cancellation.h"
+#include "base/file_ledger.h"
 #include "compiler/driver/compare.h"
 #include "compiler/driver/compile_options.h"
 #include "compiler/driver/source_model.h"
@@ -51,6 +53,7 @@ struct Job {
       if (request.warn == nullptr) return cli::warn(message);
       request.warn(request.warn_user, message.c_str());
     });
+    cli::noteNamedInputs(arguments);
     checkNames();
     addSamples(options, arguments, file);
   }
@@ -89,11 +92,16 @@ PartitaError* onRequest(const PartitaCompileRequest* request, PartitaBytes* resu
                         const Body& body) {
   return runtime::guarded([&] {
     PartitaBytes& bytes = required(result, "result");
+    const PartitaCompileRequest given = runtime::optionsFrom(&required(request, "request"));
+    FileLedger ledger;
+    const FileLedger::Scope scope(&ledger);
     try {
-      bytes = body(runtime::optionsFrom(&required(request, "request")));
+      bytes = body(given);
     } catch (const api::Error& error) {
       throw Error(static_cast<ErrorCode>(error.code()), error.what());
     }
+    if (given.on_file == nullptr) return;
+    for (const std::string& path : ledger.paths()) given.on_file(given.on_file_user, path.c_str());
   });
 }
 
@@ -101,6 +109,11 @@ PartitaError* onRequest(const PartitaCompileRequest* request, PartitaBytes* resu
 }  // namespace partita
 
 using namespace partita;
+
+void partita_set_cancel_flag(const volatile uint8_t* flag) {
+  static_assert(sizeof(std::atomic<bool>) == sizeof *flag);
+  cancelFlag = reinterpret_cast<const std::atomic<bool>*>(const_cast<const uint8_t*>(flag));
+}
 
 PartitaError* partita_compile(const PartitaCompileRequest* request, PartitaBytes* artifact) {
   return onRequest(request, artifact, [](const PartitaCompileRequest& given) {

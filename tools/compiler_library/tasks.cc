@@ -1,5 +1,6 @@
 #include "partita/tasks.h"
 
+#include "base/file_ledger.h"
 #include "compiler/driver/compile_options.h"
 #include "compiler/driver/tensors.h"
 #include "compiler/tasks/augmenter.h"
@@ -10,10 +11,12 @@
 
 struct PartitaTaskContext {
   partita::training::Context context;
+  std::vector<std::string> files;
 };
 
 struct PartitaTaskModel {
   partita::tasks::Task task;
+  std::unique_ptr<partita::FileLedger> ledger;
 };
 
 struct PartitaAugmenter {
@@ -26,6 +29,8 @@ namespace {
 
 using runtime::required;
 
+constexpr char kCheckpointRole[] = "the checkpoint";
+
 template <class Body>
 PartitaError* reporting(const Body& body) {
   return runtime::guarded([&] {
@@ -35,6 +40,13 @@ PartitaError* reporting(const Body& body) {
       throw Error(static_cast<ErrorCode>(error.code()), error.what());
     }
   });
+}
+
+// For calls that may touch files, as any that compiles does with --dump-dir.
+template <class Body>
+PartitaError* onTask(const PartitaTaskModel* task, const Body& body) {
+  const FileLedger::Scope scope(task != nullptr ? task->ledger.get() : nullptr);
+  return reporting(body);
 }
 
 template <class Element>
@@ -92,8 +104,12 @@ PartitaError* partita_task_context_create(const char* const* options, size_t opt
     const Arguments arguments =
         cli::parseOptions(listOf(options, option_count, "options"),
                           {{"", tasks::contextOptions()}, cli::machineOptions()});
+    FileLedger ledger;
+    const FileLedger::Scope scope(&ledger);
+    cli::noteNamedInputs(arguments);
     result = new PartitaTaskContext{
-        training::Context(parseCompileOptions(arguments, cli::parseContextOptions(arguments)))};
+        training::Context(parseCompileOptions(arguments, cli::parseContextOptions(arguments))),
+        ledger.paths()};
   });
 }
 
@@ -114,7 +130,10 @@ PartitaError* partita_task_create(const PartitaTaskContext* context, const char*
       given.emplace(name,
                     toConstant(api::Tensor(tensor.dtype(), tensor.shape(), tensor.info().data)));
     }
-    result = new PartitaTaskModel{{required(context, "context").context, named, arguments, given}};
+    auto ledger = std::make_unique<FileLedger>();
+    const FileLedger::Scope scope(ledger.get());
+    std::ranges::for_each(required(context, "context").files, noteInput);
+    result = new PartitaTaskModel{{context->context, named, arguments, given}, std::move(ledger)};
   });
 }
 
@@ -133,7 +152,7 @@ int32_t partita_task_input_type(const PartitaTaskModel* task, const char* name) 
 }
 
 PartitaError* partita_task_report(PartitaTaskModel* task, PartitaBytes* json) {
-  return reporting([&] {
+  return onTask(task, [&] {
     PartitaBytes& result = required(json, "json");
     const auto text = std::make_shared<std::string>(required(task, "task").task.report());
     result = handOver(std::as_bytes(std::span(*text)), text);
@@ -142,7 +161,7 @@ PartitaError* partita_task_report(PartitaTaskModel* task, PartitaBytes* json) {
 
 PartitaError* partita_task_step(PartitaTaskModel* task, const PartitaValue* examples,
                                 size_t example_count, double* loss) {
-  return reporting([&] {
+  return onTask(task, [&] {
     double& result = required(loss, "loss");
     result = trainerOf(task).step(tensorsOf(examples, example_count));
   });
@@ -158,7 +177,7 @@ PartitaError* partita_task_set_learning_rate(PartitaTaskModel* task, double rate
 
 PartitaError* partita_task_predict(PartitaTaskModel* task, const PartitaValue* inputs,
                                    size_t input_count, PartitaValues* outputs) {
-  return reporting([&] {
+  return onTask(task, [&] {
     PartitaValues& result = required(outputs, "outputs");
     result = handOver(trainerOf(task).predict(tensorsOf(inputs, input_count)));
   });
@@ -180,19 +199,44 @@ PartitaError* partita_task_weights(const PartitaTaskModel* task, PartitaValues* 
 }
 
 PartitaError* partita_task_save_weights(const PartitaTaskModel* task, const char* path) {
-  return reporting([&] { required(task, "task").task.saveWeights(&required(path, "path")); });
+  return onTask(task, [&] {
+    noteOutput(&required(path, "path"), "the weights");
+    const FileLedger::Scope alreadyEntered(nullptr);
+    required(task, "task").task.saveWeights(path);
+  });
 }
 
 PartitaError* partita_task_save_checkpoint(const PartitaTaskModel* task, const char* path) {
-  return reporting([&] { required(task, "task").task.saveCheckpoint(&required(path, "path")); });
+  return onTask(task, [&] {
+    noteOutput(&required(path, "path"), kCheckpointRole);
+    const FileLedger::Scope alreadyEntered(nullptr);
+    required(task, "task").task.saveCheckpoint(path);
+  });
 }
 
 PartitaError* partita_task_load_checkpoint(PartitaTaskModel* task, const char* path) {
-  return reporting([&] { required(task, "task").task.loadCheckpoint(&required(path, "path")); });
+  return onTask(task, [&] {
+    required(task, "task").task.loadCheckpoint(&required(path, "path"));
+    try {
+      // From now on, only a later checkpoint may replace it.
+      noteOutput(path, kCheckpointRole);
+    } catch (const Error&) {
+      // It also gave the initial weights, which protects it already.
+    }
+  });
+}
+
+PartitaError* partita_task_files(const PartitaTaskModel* task, void (*found)(void*, const char*),
+                                 void* user) {
+  return reporting([&] {
+    for (const std::string& path : required(task, "task").ledger->paths()) {
+      required(found, "found")(user, path.c_str());
+    }
+  });
 }
 
 PartitaError* partita_task_export(const PartitaTaskModel* task, PartitaBytes* artifact) {
-  return reporting([&] {
+  return onTask(task, [&] {
     PartitaBytes& result = required(artifact, "artifact");
     const auto [bytes, owner] = required(task, "task").task.exportModel().toBytes();
     result = handOver(bytes, owner);

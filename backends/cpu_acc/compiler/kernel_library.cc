@@ -2,13 +2,15 @@
 
 #include <atomic>
 #include <filesystem>
-#include <fstream>
 #include <future>
 
 #include "backends/cpu_acc/compiler/native/machine_code.h"
 #include "backends/cpu_acc/compiler/native/mlir_text.h"
 #include "backends/cpu_acc/module_generated.h"
+#include "base/cancellation.h"
 #include "base/error.h"
+#include "base/file_ledger.h"
+#include "base/replacing_file.h"
 #include "base/rounding.h"
 
 namespace partita::cpu_acc {
@@ -35,8 +37,13 @@ std::string nameOfKernel(size_t number) { return fmt::format("kernel{}", number)
 
 void forEachInParallel(std::vector<Batch>& batches, const std::function<void(Batch&)>& body) {
   std::atomic<size_t> next = 0;
-  const auto work = [&] {
-    for (size_t index = next++; index < batches.size(); index = next++) body(batches[index]);
+  const auto work = [&, ledger = FileLedger::current(), flag = cancelFlag] {
+    const FileLedger::Scope scope(ledger);
+    cancelFlag = flag;
+    for (size_t index = next++; index < batches.size(); index = next++) {
+      stopIfCancelled();
+      body(batches[index]);
+    }
   };
   std::vector<std::future<void>> others;
   const size_t threads =
@@ -47,9 +54,8 @@ void forEachInParallel(std::vector<Batch>& batches, const std::function<void(Bat
 }
 
 void dump(const std::filesystem::path& path, const std::string& text) {
-  if (!(std::ofstream(path) << text << std::flush)) {
-    fail(ErrorCode::kResourceExhausted, "cannot write {}", path.string());
-  }
+  noteOutput(path, "--dump-dir");
+  writeFile(path, text);
 }
 
 }  // namespace
@@ -59,6 +65,7 @@ KernelLibrary::KernelLibrary(const std::vector<const InstructionSet*>& sets, std
 
 int32_t KernelLibrary::add(const std::string& label, bool multipliesBytes,
                            const std::function<KernelSource(const InstructionSet&)>& generate) {
+  stopIfCancelled();
   multipliesBytes_ |= multipliesBytes;
   std::vector<KernelSource> sources(sets_.size());
   for (size_t i = sets_.size(); i-- > 0;) {

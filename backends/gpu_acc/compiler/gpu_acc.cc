@@ -1,10 +1,11 @@
 #include "backends/gpu_acc/compiler/gpu_acc.h"
 
 #include <filesystem>
-#include <fstream>
 
 #include "backends/gpu_acc/compiler/program_builder.h"
 #include "base/error.h"
+#include "base/file_ledger.h"
+#include "base/replacing_file.h"
 
 namespace partita {
 namespace gpu_acc {
@@ -48,8 +49,9 @@ class GpuModule : public ModuleCompiler {
   }
 
   BackendModule finish() override {
-    if (!dumpPath_.empty() && !(std::ofstream(dumpPath_) << program_.source()).flush()) {
-      fail(ErrorCode::kInvalidArgument, "cannot write {}", dumpPath_);
+    if (!dumpPath_.empty()) {
+      noteOutput(dumpPath_, "--dump-dir");
+      writeFile(dumpPath_, program_.source());
     }
     return {"gpu_acc", program_.serialize()};
   }

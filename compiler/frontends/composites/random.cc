@@ -28,7 +28,10 @@ Value splitMix(Value state, Value step) {
 }
 
 Value randomWords(Graph& graph, const Shape& shape, const RandomStream& stream) {
-  Value key = splitMix(word(graph, stream.seed), runCount(graph));
+  // The run count's high half comes from the worker's seed: see runtime/run_counter.h.
+  Value run = cast(runCount(graph), DType::kU64);
+  if (stream.isSeeded) run = binary(Binary::kAnd, run, word(graph, UINT32_MAX));
+  Value key = splitMix(word(graph, stream.seed), run);
   for (const Value iteration : stream.iterations) key = splitMix(key, iteration);
   return reshape(splitMix(key, iota(graph, DType::kI64, {product(shape)}, 0)), shape);
 }

@@ -1,5 +1,5 @@
 // Random tensors as a hash of each element's position, a seed and the number of the run. They are
-// the same on every backend, differ from run to run, and repeat with a new worker.
+// the same on every backend, and differ from run to run.
 #pragma once
 
 #include "compiler/ir/graph.h"
@@ -10,6 +10,8 @@ struct RandomStream {
   uint64_t seed = 0;
   // The int64 iteration numbers of the enclosing loops.
   Values iterations;
+  // The model gave `seed`, so every worker draws the same. Otherwise the worker's seed counts too.
+  bool isSeeded = false;
 };
 
 // float32 in [0, 1).

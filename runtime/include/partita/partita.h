@@ -31,6 +31,8 @@ PARTITA_EXPORT const char* partita_dtype_name(PartitaDType dtype);
 
 PARTITA_EXPORT PartitaStatus partita_error_code(const PartitaError* error);
 PARTITA_EXPORT const char* partita_error_message(const PartitaError* error);
+// The system's reason for refusing to write a file, or else 0.
+PARTITA_EXPORT int32_t partita_error_errno(const PartitaError* error);
 PARTITA_EXPORT void partita_error_free(PartitaError* error);
 
 // ---- Context: devices, plug-ins, the thread pool and the memory budget ----
@@ -197,7 +199,9 @@ typedef struct PartitaModelInfo {
   uint64_t id;  // unique in the context
 } PartitaModelInfo;
 
-// An artifact holds native code: trust it as you would a shared library.
+// An artifact holds native code: trust it as you would a shared library. The file is mapped, and
+// once it has been overwritten in place, runs fail with PARTITA_INVALID_FILE. For that the first
+// load installs a handler for SIGBUS, which passes other faults on to the one before it.
 PARTITA_EXPORT PartitaError* partita_model_load(PartitaContext* context, const char* path,
                                                 const PartitaModelOptions* options,
                                                 PartitaModel** model);
@@ -214,6 +218,12 @@ PARTITA_EXPORT PartitaError* partita_context_find_model(PartitaContext* context,
 PARTITA_EXPORT void partita_model_free(PartitaModel* model);
 // The model owns it.
 PARTITA_EXPORT const PartitaModelInfo* partita_model_info(const PartitaModel* model);
+// Fails if the file has been overwritten. Call it after reading the info's `artifact`.
+PARTITA_EXPORT PartitaError* partita_model_check_file(const PartitaModel* model);
+// Writes the artifact; a failure leaves any older file whole. It refuses to replace any of
+// `sources`, such as the files that partita_compile reported.
+PARTITA_EXPORT PartitaError* partita_model_save(const PartitaModel* model, const char* path,
+                                                const char* const* sources, size_t source_count);
 // An unknown name is an error that suggests the nearest.
 PARTITA_EXPORT PartitaError* partita_model_find_input(const PartitaModel* model, const char* name,
                                                       size_t* index);
@@ -248,6 +258,10 @@ typedef struct PartitaWorkerOptions {
   void (*on_step)(void* user, const PartitaStepReport* step);
   void (*on_run)(void* user, int64_t duration_ns);
   void* reporter_user;
+  // With `has_seed`, random operators repeat their draws. Otherwise those that have no seed of
+  // their own draw afresh in each worker and process.
+  int32_t has_seed;
+  uint64_t seed;
 } PartitaWorkerOptions;
 
 PARTITA_EXPORT PartitaError* partita_worker_create(const PartitaModel* model,

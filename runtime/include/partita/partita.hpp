@@ -7,6 +7,7 @@
 #include <functional>
 #include <iosfwd>
 #include <memory>
+#include <optional>
 #include <span>
 #include <stdexcept>
 #include <string>
@@ -60,6 +61,13 @@ Result resultOf(Function function, Arguments... arguments) {
 }
 
 inline const char* orNull(const std::string& text) { return text.empty() ? nullptr : text.c_str(); }
+
+inline std::vector<const char*> pointersTo(const std::vector<std::string>& texts) {
+  std::vector<const char*> pointers;
+  pointers.reserve(texts.size());
+  for (const std::string& text : texts) pointers.push_back(text.c_str());
+  return pointers;
+}
 
 using Owner = std::shared_ptr<const void>;
 inline void dropOwner(void* owner) { delete static_cast<Owner*>(owner); }
@@ -199,17 +207,21 @@ struct ModelOptions {
   PartitaPlanChoice plan = PARTITA_PLAN_FIRST;
   bool strict = false;
   std::string name;
+  // Files that save() refuses to replace. Compiling adds those that it reads.
+  std::vector<std::string> sources = {};
 };
 
 class Model {
  public:
-  Model(const Context& context, const std::string& path, const ModelOptions& options = {}) {
+  Model(const Context& context, const std::string& path, const ModelOptions& options = {})
+      : sources_(options.sources) {
     const PartitaModelOptions plain = plainOf(options);
     adopt(detail::resultOf<PartitaModel*>(partita_model_load, context.get(), path.c_str(), &plain));
   }
   // Holds `owner` for as long as it needs the bytes.
   Model(const Context& context, std::span<const std::byte> bytes, detail::Owner owner,
-        const ModelOptions& options = {}) {
+        const ModelOptions& options = {})
+      : sources_(options.sources) {
     const PartitaModelOptions plain = plainOf(options);
     adopt(detail::resultOf<PartitaModel*>(partita_model_load_memory, context.get(), bytes.data(),
                                           bytes.size(), detail::dropOwner,
@@ -229,6 +241,10 @@ class Model {
   size_t findOutput(const std::string& name) const {
     return detail::resultOf<size_t>(partita_model_find_output, get(), name.c_str());
   }
+  void save(const std::string& path) const {
+    check(partita_model_save(get(), path.c_str(), detail::pointersTo(sources_).data(),
+                             sources_.size()));
+  }
   PartitaModel* get() const { return handle_.get(); }
 
  private:
@@ -240,6 +256,7 @@ class Model {
   void adopt(PartitaModel* handle) { handle_.reset(handle, partita_model_free); }
 
   std::shared_ptr<PartitaModel> handle_;
+  std::vector<std::string> sources_;
 };
 
 // Its functions must not throw.
@@ -254,15 +271,14 @@ struct WorkerOptions {
   std::vector<std::string> keepOutputs;
   PartitaDeviceType outputPlace = PARTITA_CPU;
   Reporter reporter;
+  std::optional<uint64_t> seed = {};
 };
 
 class Worker {
  public:
   explicit Worker(const Model& model, const WorkerOptions& options = {})
       : reporter_(std::make_unique<Reporter>(options.reporter)) {
-    std::vector<const char*> kept;
-    kept.reserve(options.keepOutputs.size());
-    for (const std::string& name : options.keepOutputs) kept.push_back(name.c_str());
+    const std::vector<const char*> kept = detail::pointersTo(options.keepOutputs);
     const PartitaWorkerOptions plain{sizeof plain,
                                      options.threads,
                                      options.verbose ? 1 : 0,
@@ -271,7 +287,9 @@ class Worker {
                                      options.outputPlace,
                                      reporter_->onStep ? onStep : nullptr,
                                      reporter_->onRun ? onRun : nullptr,
-                                     reporter_.get()};
+                                     reporter_.get(),
+                                     options.seed ? 1 : 0,
+                                     options.seed.value_or(0)};
     handle_.reset(detail::resultOf<PartitaWorker*>(partita_worker_create, model.get(), &plain));
   }
 

@@ -336,7 +336,7 @@ def test_random_operators_have_their_distributions_and_repeat(outputs):
         logits = Log(chances)
         m = Multinomial<sample_size = 20000>(logits)
     }""")
-    first = outputs(model, np.full(20000, 0.3, np.float32))
+    first = outputs(model, np.full(20000, 0.3, np.float32), options=["--seed=0"])
     uniform, other, normal, coins, classes = first
     assert uniform.min() >= 2 and uniform.max() <= 4
     assert (uniform.mean(), uniform.var()) == pytest.approx((3, 1 / 3), abs=0.02)
@@ -344,7 +344,7 @@ def test_random_operators_have_their_distributions_and_repeat(outputs):
     assert (normal.mean(), normal.std()) == pytest.approx((1, 3), abs=0.08)
     assert coins.mean() == pytest.approx(0.3, abs=0.015)
     assert np.bincount(classes[0]) / 20000 == pytest.approx([0.25, 0, 0.75], abs=0.015)
-    assert_match(outputs(model, np.full(20000, 0.3, np.float32)), first)
+    assert_match(outputs(model, np.full(20000, 0.3, np.float32), options=["--seed=0"]), first)
 
 
 def test_dropout_in_training_scales_what_it_keeps(outputs):

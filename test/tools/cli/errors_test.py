@@ -84,9 +84,9 @@ def test_a_failed_compile_leaves_the_old_artifact(tmp_path):
 
 def test_an_artifact_never_replaces_its_source(tmp_path):
     model = save_perceptron(tmp_path / "m.onnx")
-    assert "own source" in error_of("compile", model, "-o", model)
-    assert "own source" in error_of("report", model, "-o", model)
-    assert "own source" in error_of("bench", model, "--trace", model)
+    assert "replace the input" in error_of("compile", model, "-o", model)
+    assert "replace the input" in error_of("report", model, "-o", model)
+    assert "replace the input" in error_of("bench", model, "--trace", model)
 
 
 def test_an_unknown_backend_is_one_error_however_many_cases_there_are(tmp_path):

@@ -5,11 +5,14 @@
 #include <algorithm>
 #include <chrono>
 #include <cmath>
+#include <filesystem>
 #include <numbers>
 
+#include "base/file_ledger.h"
 #include "base/rounding.h"
 #include "compiler/partition/wording.h"
 #include "compiler/tasks/settings.h"
+#include "compiler/training/safetensors.h"
 #include "tools/cli/command.h"
 #include "tools/cli/train/split.h"
 
@@ -40,7 +43,7 @@ class Course {
                                      std::max(divideUp(usualSteps, steps_), kFewestEpochs))),
         seed_(arguments.count("--seed", 0)),
         rate_(trainer_.learningRate()),
-        checkpoint_(arguments.text("--checkpoint", arguments.text("--output") + ".checkpoint")),
+        checkpoint_(arguments.text("--checkpoint")),
         classes_(fmt::to_string(fmt::join(arguments.all("--class-names"), ", "))) {}
 
   void resume() {
@@ -53,14 +56,14 @@ class Course {
            data_.classesNoun(), printable(notes["classes"]), printable(classes_));
     }
     finished_ = parseCount("a checkpoint's epoch", notes["epoch"]);
-    fmt::print(stderr, "resuming after epoch {}\n", finished_);
+    printToStandardError("resuming after epoch {}\n", finished_);
     if (finished_ > epochs_)
       warn(fmt::format("the checkpoint is past --epochs {}, so it is written as it is", epochs_));
   }
 
   std::string run() {
-    fmt::print(stderr, "{} in batches of {}; {}: {}\n", countOf(data_.size(), "example"),
-               batchSize_, data_.classesNoun(), printable(classes_));
+    printToStandardError("{} in batches of {}; {}: {}\n", countOf(data_.size(), "example"),
+                         batchSize_, data_.classesNoun(), printable(classes_));
     if (finished_ >= epochs_) return data_.validate(trainer_);
     std::string score;
     while (finished_ < epochs_) {
@@ -68,17 +71,26 @@ class Course {
       ++finished_;
       const bool isDue = finished_ % divideUp(epochs_, kReports) == 0 || finished_ == epochs_;
       if (!isDue && Clock::now() - lastSaved_ < 60s) continue;
-      task_.saveCheckpoint(checkpoint_,
-                           {{"epoch", std::to_string(finished_)}, {"classes", classes_}});
+      save({});
       score = data_.validate(trainer_);
-      fmt::print(stderr, "epoch {}/{}: loss {:.4g}{}{}\n", finished_, epochs_, loss,
-                 score.empty() ? "" : ", validation ", score);
+      printToStandardError("epoch {}/{}: loss {:.4g}{}{}\n", finished_, epochs_, loss,
+                           score.empty() ? "" : ", validation ", score);
       lastSaved_ = lastShown_ = Clock::now();
     }
     return score;
   }
 
+  // A checkpoint past --epochs belongs to a longer course, and stays as it is.
+  void markFinished() const {
+    if (finished_ == epochs_) save({{"finished", "yes"}});
+  }
+
  private:
+  void save(training::Notes notes) const {
+    notes.insert({{"epoch", std::to_string(finished_)}, {"classes", classes_}});
+    task_.saveCheckpoint(checkpoint_, std::move(notes));
+  }
+
   // All that is random follows from the epoch's number, so a resumed course repeats the original.
   double runEpoch() {
     const Random random = tasks::seededRandom((seed_ << 32) + finished_ + 1);
@@ -99,8 +111,8 @@ class Course {
       }
       total += loss;
       if (Clock::now() - lastShown_ < 10s) continue;
-      fmt::print(stderr, "epoch {}/{}, step {}/{}: loss {:.4g}\n", finished_ + 1, epochs_, step + 1,
-                 steps_, total / static_cast<double>(step + 1));
+      printToStandardError("epoch {}/{}, step {}/{}: loss {:.4g}\n", finished_ + 1, epochs_,
+                           step + 1, steps_, total / static_cast<double>(step + 1));
       lastShown_ = Clock::now();
     }
     return total / static_cast<double>(steps_);
@@ -116,13 +128,38 @@ class Course {
   Clock::time_point lastSaved_ = Clock::now(), lastShown_ = Clock::now();
 };
 
+bool isOfFinishedCourse(const std::string& checkpoint) {
+  const FileLedger::Scope notAnInput(nullptr);
+  try {
+    return training::readSafetensors(checkpoint).metadata.contains("finished");
+  } catch (const Error&) {
+    return false;
+  }
+}
+
 }  // namespace
 
+void protectUnfinishedCourse(const Arguments& arguments) {
+  const bool resumes = arguments.has("--resume"), restarts = arguments.has("--restart");
+  if (resumes && restarts) throw UsageError("--restart", "--resume", "only one of the two");
+  const std::string path = arguments.text("--checkpoint");
+  std::error_code missing;
+  const bool isEmpty = std::filesystem::file_size(path, missing) == 0 || missing;
+  if (resumes || restarts || isEmpty || isOfFinishedCourse(path)) return;
+  fail(ErrorCode::kInvalidArgument,
+       "{}: this training would replace it, and it is not the checkpoint of a finished one\n  give "
+       "--resume to go on from it, --restart to replace it, or another --checkpoint",
+       path);
+}
+
 std::string runCourse(tasks::Task& task, Dataset& data, const Arguments& arguments,
-                      int64_t usualSteps) {
+                      int64_t usualSteps, const std::function<void()>& saveResults) {
   Course course(task, data, arguments, usualSteps);
   if (arguments.has("--resume")) course.resume();
-  return course.run();
+  std::string score = course.run();
+  saveResults();
+  course.markFinished();
+  return score;
 }
 
 }  // namespace partita::cli

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "base/rounding.h"
+#include "base/standard_streams.h"
 #include "compiler/partition/wording.h"
 #include "compiler/tasks/settings.h"
 #include "tools/cli/train/recordings.h"
@@ -15,7 +16,7 @@ namespace {
 
 void printColumns(std::string_view title, const std::vector<std::string>& names) {
   if (names.empty()) return;
-  fmt::print(stderr, "{}: {}\n", title, printable(fmt::to_string(fmt::join(names, ", "))));
+  printToStandardError("{}: {}\n", title, printable(fmt::to_string(fmt::join(names, ", "))));
 }
 
 class Sessions : public Dataset {

@@ -1,12 +1,11 @@
 #include "tools/cli/train/train.h"
 
-#include <unistd.h>
-
 #include <algorithm>
-#include <cstring>
 #include <filesystem>
 
+#include "base/file_ledger.h"
 #include "compiler/driver/compile_options.h"
+#include "compiler/driver/files.h"
 #include "compiler/driver/inputs/background.h"
 #include "compiler/partition/wording.h"
 #include "tools/cli/model_file.h"
@@ -86,28 +85,51 @@ Trainable chosenIn(const Arguments& arguments) {
   return *chosen;
 }
 
-// Now, and not after the training.
-void requireWritable(const std::filesystem::path& file) {
-  std::error_code missing;
-  const bool isFolder = std::filesystem::is_directory(file, missing);
-  if (!isFolder && access(std::filesystem::absolute(file).parent_path().c_str(), W_OK) == 0) return;
-  fail(ErrorCode::kInvalidArgument, "{}: cannot be written: {}", file.string(),
-       std::strerror(isFolder ? EISDIR : errno));
+std::vector<std::string> outputOptions() { return {"--output", "--checkpoint", "--save-weights"}; }
+
+// An artifact or a safetensors file, as an earlier training may have left beside its data.
+bool isResultOfTraining(const std::string& path) {
+  constexpr size_t kHeaderStart = 8;
+  const FileLedger::Scope notAnInput(nullptr);
+  const std::string start = readFile(path, kHeaderStart + 1);
+  return start.empty() || isArtifact(path) ||
+         (start.size() > kHeaderStart && start.ends_with(std::string_view("\0{", 2)));
+}
+
+// All that a folder of data holds is data, whether or not this training will read it.
+void protectDataFolders(const Arguments& arguments, const std::string& output) {
+  if (std::error_code missing; !std::filesystem::is_regular_file(output, missing)) return;
+  for (const char* option : {"DATA", "--validation", "--images", "--style"}) {
+    for (const std::string& folder : arguments.all(option)) {
+      const bool isInside = resolvedPath(output).starts_with(resolvedPath(folder) + '/');
+      if (isInside && !isResultOfTraining(output)) noteInput(output);
+    }
+  }
 }
 
 int train(Arguments arguments) {
   const Trainable trainable = chosenIn(arguments);
-  for (const char* option : {"--output", "--checkpoint", "--save-weights"}) {
-    if (arguments.has(option)) requireWritable(arguments.text(option));
+  const std::string output = arguments.text("--output");
+  if (!arguments.has("--checkpoint")) {
+    arguments.add("--checkpoint", output + ".checkpoint");
+    noteOutput(arguments.text("--checkpoint"), "--checkpoint");
+    requireWritable(arguments.text("--checkpoint"));
   }
+  for (const std::string& option : outputOptions()) {
+    protectDataFolders(arguments, arguments.text(option));
+  }
+  for (const char* option : {"DATA", "--validation", "--style", "--weights"}) {
+    std::ranges::for_each(arguments.all(option), noteInput);
+  }
+  protectUnfinishedCourse(arguments);
+
   const training::Context context(parseCompileOptions(arguments, parseContextOptions(arguments)));
   const std::unique_ptr<Dataset> data = trainable.read(arguments, context);
   tasks::Task task(context, trainable.kind, arguments);
-  const std::string score = runCourse(task, *data, arguments, trainable.usualSteps);
-
-  const std::string output = arguments.text("--output");
-  task.exportModel().save(output);
-  if (arguments.has("--save-weights")) task.saveWeights(arguments.text("--save-weights"));
+  const std::string score = runCourse(task, *data, arguments, trainable.usualSteps, [&] {
+    task.exportModel().save(output);
+    if (arguments.has("--save-weights")) task.saveWeights(arguments.text("--save-weights"));
+  });
   if (!score.empty()) fmt::print("validation {}\n", score);
   fmt::print("wrote {}, {}\n", output,
              describeBytes(static_cast<int64_t>(std::filesystem::file_size(output))));
@@ -121,6 +143,7 @@ Command trainCommand() {
       {"--epochs", "N", "By default, what suits the task and the amount of data"},
       {"--checkpoint", "FILE", "Where to save progress; by default ARTIFACT.checkpoint"},
       {"--resume", "", "Go on from that checkpoint"},
+      {"--restart", "", "Start afresh, even if that checkpoint is of an unfinished training"},
       {"--save-weights", "FILE", "Also write the weights, as safetensors"}};
   std::vector<OptionGroup> groups{
       {"Files",
@@ -140,7 +163,7 @@ Command trainCommand() {
   groups.push_back({"Compiling", tasks::contextOptions()});
   groups.push_back(machineOptions());
   return {"train", "Train a task model on your own data, and write it as an artifact", groups,
-          train};
+          train, outputOptions()};
 }
 
 }  // namespace partita::cli

@@ -6,13 +6,23 @@
 #include <unistd.h>
 
 namespace partita::python {
+namespace {
 
 // Before 3.14, an interpreter that is exiting ends a daemon thread that asks for the GIL with
 // pthread_exit, whose unwinding would abort the process. The thread sleeps instead, as 3.14's do.
+void sleepForGood(void* /*unused*/) {
+  while (true) pause();
+}
+
+}  // namespace
+
+WithGil::WithGil() {
+  pthread_cleanup_push(sleepForGood, nullptr);
+  state_ = PyGILState_Ensure();
+  pthread_cleanup_pop(0);
+}
+
 WithoutGil::~WithoutGil() {
-  const auto sleepForGood = [](void* /*unused*/) {
-    while (true) pause();
-  };
   pthread_cleanup_push(sleepForGood, nullptr);
   PyEval_RestoreThread(state_);
   pthread_cleanup_pop(0);

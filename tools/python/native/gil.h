@@ -1,4 +1,4 @@
-// Lets other Python threads run during a long call.
+// Gives up and takes the GIL, safely even while the interpreter ends.
 #pragma once
 
 #include <Python.h>
@@ -15,6 +15,18 @@ class WithoutGil {
 
  private:
   PyThreadState* state_ = PyEval_SaveThread();
+};
+
+// Likewise for gil_scoped_acquire, in a thread that Python may not know of.
+class WithGil {
+ public:
+  WithGil();
+  WithGil(const WithGil&) = delete;
+  WithGil& operator=(const WithGil&) = delete;
+  ~WithGil() { PyGILState_Release(state_); }
+
+ private:
+  PyGILState_STATE state_;
 };
 
 }  // namespace partita::python

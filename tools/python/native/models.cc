@@ -3,6 +3,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include <cerrno>
 #include <cstdio>
 
 #include "tools/python/native/native.h"
@@ -79,6 +80,23 @@ nb::object artifactOf(nb::handle model) {
   return nb::ndarray<nb::numpy, const uint8_t>(info.artifact, {info.artifact_bytes}, model).cast();
 }
 
+void save(const api::Model& model, const nb::bytes& path, const std::vector<nb::bytes>& given) {
+  const std::string name = pathOf(path);
+  std::vector<const char*> sources;
+  sources.reserve(given.size());
+  for (const nb::bytes& source : given) sources.push_back(source.c_str());
+  PartitaError* error = [&] {
+    const WithoutGil unlocked;
+    return partita_model_save(model.get(), name.c_str(), sources.data(), sources.size());
+  }();
+  const int cause = partita_error_errno(error);
+  if (cause == 0) return api::check(error);
+  partita_error_free(error);
+  errno = cause;
+  PyErr_SetFromErrnoWithFilename(PyExc_OSError, name.c_str());
+  throw nb::python_error();
+}
+
 void bindContext(nb::module_& module) {
   using api::Context;
   nb::class_<Context>(module, "Context")
@@ -128,7 +146,10 @@ void bindModels(nb::module_& module) {
              return nb::make_tuple(info.plan, toText(info.plan_backends), toText(info.plan_reason));
            })
       .def("report", [](const Model& self) { return toText(self.info().report); })
-      .def("artifact", artifactOf);
+      .def("artifact", artifactOf)
+      .def("check_file",
+           [](const Model& self) { api::check(partita_model_check_file(self.get())); })
+      .def("save", save);
 }
 
 }  // namespace partita::python

@@ -140,7 +140,7 @@ HeldBuffer holdBuffer(nb::handle object, int flags) {
   struct Held : Py_buffer {
     ~Held() {
       if (obj == nullptr || !nb::is_alive()) return;
-      const nb::gil_scoped_acquire gil;
+      const WithGil gil;
       PyBuffer_Release(this);
     }
   };

@@ -1,3 +1,4 @@
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
@@ -5,11 +6,19 @@
 #include <algorithm>
 
 #include "tools/python/native/native.h"
+#include "tools/python/native/runner.h"
 
 namespace partita::python {
 namespace {
 
 using Links = std::vector<std::pair<std::string, std::string>>;
+
+api::Tensor hostCopyOf(const api::Tensor& tensor) {
+  const api::Tensor copy(tensor.dtype(), tensor.shape());
+  const PartitaTensorInfo info = copy.info();
+  api::check(partita_tensor_read(tensor.get(), info.data, static_cast<size_t>(info.bytes)));
+  return copy;
+}
 
 // Inputs and outputs by name. All but the runs themselves happens with the GIL held.
 class Worker {
@@ -17,8 +26,8 @@ class Worker {
   // `importer` makes a Tensor of any other input, and `exporter` an object of any output that is no
   // plain NumPy array.
   Worker(const api::Model& model, int threads, bool verbose, const std::vector<std::string>& kept,
-         const Links& state, bool outputsOnGpu, nb::object onStep, nb::object onRun,
-         nb::object importer, nb::object exporter)
+         const Links& state, bool outputsOnGpu, std::optional<uint64_t> seed, nb::object onStep,
+         nb::object onRun, nb::object importer, nb::object exporter)
       : model_(model),
         onStep_(std::move(onStep)),
         onRun_(std::move(onRun)),
@@ -26,15 +35,17 @@ class Worker {
         exporter_(std::move(exporter)),
         isState_(model.inputs().size()) {
     api::WorkerOptions options{threads, verbose, kept, outputsOnGpu ? PARTITA_GPU : PARTITA_CPU};
+    options.seed = seed;
     if (!onStep_.is_none()) options.reporter.onStep = std::bind_front(&Worker::reportStep, this);
     if (!onRun_.is_none()) options.reporter.onRun = [this](int64_t time) { report(onRun_, time); };
     for (const auto& link : state) {
       if (!kept.empty()) options.keepOutputs.push_back(link.first);
     }
-    worker_.emplace(model, options);
+    runner_.emplace(model, options);
     for (const auto& [output, input] : state) {
-      worker_->linkState(model.findOutput(output), model.findInput(input));
+      runner_->worker().linkState(model.findOutput(output), model.findInput(input));
       isState_[model.findInput(input)] = true;
+      stateOutputs_.push_back(model.findOutput(output));
     }
     for (const api::Port& port : model.inputs()) inputNames_.push_back(toText(port.name));
     for (size_t i = 0; i < model.outputs().size(); ++i) {
@@ -44,22 +55,17 @@ class Worker {
     }
   }
 
-  // A run in the background may need the GIL in order to end.
-  ~Worker() {
-    const WithoutGil unlocked;
-    worker_.reset();
-  }
-
   nb::dict run(const nb::dict& inputs) {
     const ReleasingInputs releasing(this);
     setInputs(inputs);
-    withoutGil([this] { worker_->run(); });
+    raisingReporterFailure([this] { runner_->run(inputBytes_); });
     return outputs();
   }
 
   // Only state may be left out, so that no run reads an earlier caller's data by mistake.
   void setInputs(const nb::dict& inputs) {
-    requireFree();
+    runner_->worker();
+    inputBytes_ = 0;
     size_t found = 0;
     std::optional<size_t> missing;
     for (size_t i = 0; i < inputNames_.size(); ++i) {
@@ -71,8 +77,10 @@ class Worker {
       ++found;
       std::optional<api::Tensor> tensor = viewOf(value, false);
       if (!tensor) tensor = nb::cast<api::Tensor>(importer_(value, i));
-      requireFree();
-      worker_->setInput(i, *tensor);
+      // A reset goes back to it long after the caller may have used the array for something else.
+      if (isState_[i] && tensor->info().place == PARTITA_CPU) tensor = hostCopyOf(*tensor);
+      runner_->worker().setInput(i, *tensor);
+      inputBytes_ += tensor->info().bytes;
     }
     if (found < inputs.size()) {
       for (const nb::handle name : inputs.keys()) model_.findInput(nb::str(name).c_str());
@@ -85,18 +93,19 @@ class Worker {
   }
 
   void setOutput(const std::string& name, const api::Tensor* tensor) {
-    requireFree();
-    api::check(partita_worker_set_output(worker_->get(), model_.findOutput(name),
-                                         tensor != nullptr ? tensor->get() : nullptr));
+    if (tensor == nullptr) return runner_->clearOutput(model_.findOutput(name));
+    runner_->worker().setOutput(model_.findOutput(name), *tensor);
   }
 
   nb::dict outputs() {
-    requireFree();
+    const api::Worker& worker = runner_->worker();
     std::vector<api::Tensor> tensors;
     tensors.reserve(outputs_.size());
-    for (const auto& output : outputs_) tensors.push_back(worker_->output(output.first));
+    for (const auto& output : outputs_) tensors.push_back(worker.output(output.first));
     nb::dict named;
     for (size_t i = 0; i < tensors.size(); ++i) {
+      // The next run reads these very elements.
+      if (std::ranges::count(stateOutputs_, outputs_[i].first) > 0) tensors[i].makeReadOnly();
       const PartitaTensorInfo info = tensors[i].info();
       const bool isPlain = info.place == PARTITA_CPU && info.dtype <= PARTITA_FLOAT64 &&
                            info.dtype != PARTITA_BFLOAT16;
@@ -108,26 +117,17 @@ class Worker {
   double step(int64_t kernels) {
     ReleasingInputs releasing(this);
     double progress = 0;
-    withoutGil([&] { progress = worker_->step(kernels); });
+    raisingReporterFailure([&] { progress = runner_->step(kernels); });
     if (progress < 1) std::ignore = releasing.release();
     return progress;
   }
-  void start() {
-    requireFree();
-    worker_->start();
-    isStarted_ = true;
-  }
+  void start() { runner_->start(); }
   void wait() {
-    requireFree();
     const ReleasingInputs releasing(this);
-    isStarted_ = false;
-    withoutGil([this] { worker_->wait(); });
+    raisingReporterFailure([this] { runner_->wait(); });
   }
-  void cancel() { worker_->cancel(); }
-  void resetState() {
-    requireFree();
-    worker_->resetState();
-  }
+  void cancel() { runner_->cancel(); }
+  void resetState() { runner_->worker().resetState(); }
 
   // A reporter is often a method of the object that holds the worker. While a background run may
   // call it, the collector must leave it alone.
@@ -135,7 +135,7 @@ class Worker {
     Py_VISIT(Py_TYPE(object));
     if (!nb::inst_ready(object)) return 0;
     const Worker& self = *nb::inst_ptr<Worker>(object);
-    if (self.isStarted_) return 0;
+    if (self.runner_->isStarted()) return 0;
     Py_VISIT(self.onStep_.ptr());
     Py_VISIT(self.onRun_.ptr());
     return 0;
@@ -146,28 +146,18 @@ class Worker {
   // refuses this while a run is still under way.
   struct ReleaseInputs {
     void operator()(Worker* self) const {
-      for (size_t i = 0; i < self->isState_.size() && !self->isBusy_; ++i) {
+      for (size_t i = 0; i < self->isState_.size() && self->runner_->isFree(); ++i) {
         if (self->isState_[i]) continue;
-        partita_error_free(partita_worker_set_input(self->worker_->get(), i, nullptr));
+        partita_error_free(partita_worker_set_input(self->runner_->worker().get(), i, nullptr));
       }
     }
   };
   using ReleasingInputs = std::unique_ptr<Worker, ReleaseInputs>;
 
-  void requireFree() const {
-    if (isBusy_) {
-      throw api::Error(PARTITA_INVALID_ARGUMENT,
-                       "the worker is in use; give each thread its own, or call model.run");
-    }
-  }
-
   template <class Body>
-  void withoutGil(const Body& body) {
-    requireFree();
-    isBusy_ = true;
-    const std::unique_ptr<bool, void (*)(bool*)> busy(&isBusy_, [](bool* flag) { *flag = false; });
+  void raisingReporterFailure(const Body& body) {
+    runner_->worker();
     try {
-      const WithoutGil unlocked;
       body();
     } catch (const api::Error&) {
       if (!reporterFailure_) throw;
@@ -191,19 +181,20 @@ class Worker {
       if (!reporterFailure_) function(arguments...);
     } catch (const nb::python_error&) {
       reporterFailure_ = std::current_exception();
-      worker_->cancel();
+      runner_->cancel();
     }
   }
 
   api::Model model_;
   nb::object onStep_, onRun_, importer_, exporter_;
   std::vector<bool> isState_;
+  std::vector<size_t> stateOutputs_;
   std::vector<nb::str> inputNames_;
   std::vector<std::pair<size_t, nb::str>> outputs_;
   std::exception_ptr reporterFailure_;
-  bool isBusy_ = false;
-  bool isStarted_ = false;
-  std::optional<api::Worker> worker_;
+  int64_t inputBytes_ = 0;
+  // Last, since a run in the background uses the other members until it ends.
+  std::optional<Runner> runner_;
 };
 
 }  // namespace
@@ -213,10 +204,11 @@ void bindWorkers(nb::module_& module) {
   static const PyType_Slot kSlots[] = {{Py_tp_traverse, reinterpret_cast<void*>(Worker::traverse)},
                                        {}};
   nb::class_<Worker>(module, "Worker", nb::type_slots(kSlots))
-      .def(nb::init<const api::Model&, int, bool, const std::vector<std::string>&, const Links&,
-                    bool, nb::object, nb::object, nb::object, nb::object>(),
-           "model"_a, "threads"_a, "verbose"_a, "kept"_a, "state"_a, "outputs_on_gpu"_a,
-           "on_step"_a.none(), "on_run"_a.none(), "importer"_a, "exporter"_a)
+      .def(
+          nb::init<const api::Model&, int, bool, const std::vector<std::string>&, const Links&,
+                   bool, std::optional<uint64_t>, nb::object, nb::object, nb::object, nb::object>(),
+          "model"_a, "threads"_a, "verbose"_a, "kept"_a, "state"_a, "outputs_on_gpu"_a,
+          "seed"_a.none(), "on_step"_a.none(), "on_run"_a.none(), "importer"_a, "exporter"_a)
       .def("run", &Worker::run)
       .def("set_inputs", &Worker::setInputs)
       .def("set_output", &Worker::setOutput, "name"_a, "tensor"_a.none())

@@ -6,7 +6,7 @@ import json
 import os
 import warnings
 import weakref
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from ctypes import POINTER, c_char_p, c_int, c_int32, c_int64, c_size_t, c_void_p
 from pathlib import Path
 from typing import Any, Protocol
@@ -15,6 +15,7 @@ import numpy as np
 
 from ._context import Context, FilePath, choose_context
 from ._errors import InvalidArgumentError, PartitaWarning, error_for
+from ._interrupts import Result, interruptibly
 from ._model import Model, PlanChoice
 from ._tensor import Tensor, row_major
 from ._worker import Arrays
@@ -24,7 +25,7 @@ _LIBRARIES = Path(__file__).parent / "lib"
 _COMMA_LISTS = ("backends", "background", "cpu", "mean", "scale")
 _SEPARATORS = {"shape": "x", "dim": ":"}
 
-_Warn = ctypes.CFUNCTYPE(None, c_void_p, c_char_p)
+_OnText = ctypes.CFUNCTYPE(None, c_void_p, c_char_p)
 
 
 class _Message(Protocol):
@@ -57,8 +58,10 @@ class _Request(ctypes.Structure):
         ("constant_count", c_size_t),
         ("inputs", POINTER(_Value)),
         ("input_count", c_size_t),
-        ("warn", _Warn),
+        ("warn", _OnText),
         ("warn_user", c_void_p),
+        ("on_file", _OnText),
+        ("on_file_user", c_void_p),
     ]
 
 
@@ -85,6 +88,20 @@ def _check(error: int | None) -> None:
     message = _function("partita", "error_message", c_char_p)(c_void_p(error))
     _function("partita", "error_free", None)(c_void_p(error))
     raise error_for(status, message.decode(errors="backslashreplace"))
+
+
+def _cancelling(call: Callable[[], Result]) -> Result:
+    """Makes a call of the compiler's library, and cancels it on Ctrl-C."""
+
+    def with_flag(cancelled: ctypes.c_uint8) -> Result:
+        set_flag = _function("partita_compiler", "set_cancel_flag", None)
+        set_flag(ctypes.byref(cancelled))
+        try:
+            return call()
+        finally:
+            set_flag(None)
+
+    return interruptibly(with_flag)
 
 
 def _parts(value: object) -> list[object] | None:
@@ -159,13 +176,21 @@ def _bytes_of(model: object) -> bytes:
     return bytes(model)
 
 
-def _call(name: str, model: Source, inputs: Arrays, options: dict[str, Any]) -> memoryview:
+def _call(
+    name: str, model: Source, inputs: Arrays, options: dict[str, Any]
+) -> tuple[memoryview, list[bytes]]:
+    """Gives the result, and the files that were read or written."""
     given = options.pop("constant", None) or {}
     files = {key: value for key, value in given.items() if isinstance(value, str | os.PathLike)}
     words = [_c_string(word) for word in _words(options | {"constant": files})]
     messages: list[bytes] = []
+    paths: list[bytes] = []
 
-    request = _Request(size=ctypes.sizeof(_Request), warn=_Warn(lambda _, m: messages.append(m)))
+    request = _Request(
+        size=ctypes.sizeof(_Request),
+        warn=_OnText(lambda _, message: messages.append(message)),
+        on_file=_OnText(lambda _, path: paths.append(path)),
+    )
     if isinstance(model, str | os.PathLike):
         request.path = _c_string(model)
     else:
@@ -177,16 +202,22 @@ def _call(name: str, model: Source, inputs: Arrays, options: dict[str, Any]) -> 
     request.constants, request.constant_count = constant_values
     request.inputs, request.input_count = input_values
 
-    result = _Bytes()
-    _check(
-        _function("partita_compiler", name, c_void_p)(ctypes.byref(request), ctypes.byref(result))
-    )
-    content = (ctypes.c_char * result.size).from_address(result.data)
-    # Other threads may still be running the model while the interpreter ends.
-    weakref.finalize(content, result.release, result.user).atexit = False  # type: ignore[misc]
+    # An interrupted call outlives this frame.
+    request.keeps_alive = constant_values, input_values
+
+    def call() -> memoryview:
+        result = _Bytes()
+        function = _function("partita_compiler", name, c_void_p)
+        _check(function(ctypes.byref(request), ctypes.byref(result)))
+        content = (ctypes.c_char * result.size).from_address(result.data)
+        # Other threads may still be running the model while the interpreter ends.
+        weakref.finalize(content, result.release, result.user).atexit = False  # type: ignore[misc]
+        return memoryview(content)
+
+    content = _cancelling(call)
     for message in messages:
         warnings.warn(message.decode(errors="backslashreplace"), PartitaWarning, stacklevel=3)
-    return memoryview(content)
+    return content, paths
 
 
 def compile(
@@ -200,6 +231,7 @@ def compile(
     opencl_device: str | None = None,
     cache_dir: FilePath | None = None,
     plugin: FilePath | Sequence[FilePath] = (),
+    seed: int | None = None,
     **options: Any,
 ) -> Model:
     """Compiles and loads an ONNX or TFLite model. The keywords mirror the command line's options.
@@ -210,9 +242,9 @@ def compile(
     """
     context = choose_context(context, threads, opencl_device, cache_dir, plugin)
     options |= context._settings._asdict() | {"strict": strict}
-    artifact = _call("compile", model, inputs or {}, options)
+    artifact, sources = _call("compile", model, inputs or {}, options)
     name = os.fspath(model) if isinstance(model, str | os.PathLike) else "the model"
-    return Model(artifact, name, context, plan, strict)
+    return Model(artifact, name, context, plan, strict, seed, sources)
 
 
 def compare(
@@ -222,6 +254,6 @@ def compare(
 
     The keywords mirror the options of `partita compare`, and the result is its JSON.
     """
-    text = _call("compare", model, inputs or {}, options | {"against": against})
+    text, _ = _call("compare", model, inputs or {}, options | {"against": against})
     comparison: dict[str, Any] = json.loads(bytes(text))
     return comparison

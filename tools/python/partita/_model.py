@@ -1,15 +1,12 @@
 """Loaded models."""
 
-import contextlib
 import json
+import operator
 import os
 import pickle
-import secrets
-import shutil
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Literal, NamedTuple, SupportsIndex, get_args
 
 import numpy as np
@@ -17,6 +14,7 @@ import numpy as np
 from . import _native
 from ._context import Context, FilePath, Place, Settings, choose_context, is_gpu, shared_context
 from ._errors import InvalidArgumentError, PartitaWarning
+from ._interrupts import interruptibly
 from ._tensor import Tensor, numpy_dtype, to_native
 from ._worker import Arrays, Step, Worker, as_dict
 
@@ -50,6 +48,12 @@ def _ports(fields: list[Any]) -> tuple[Port, ...]:
     )
 
 
+def _checked_seed(seed: int | None) -> int | None:
+    if seed is not None and not 0 <= (seed := operator.index(seed)) < 1 << 64:
+        raise InvalidArgumentError(f"a seed is from 0 to 2**64 - 1, not {seed}")
+    return seed
+
+
 class Model:
     """Made by load() or compile(). It is immutable, safe to share between threads, and pickles."""
 
@@ -60,19 +64,33 @@ class Model:
         context: Context,
         plan: PlanChoice,
         strict: bool,
+        seed: int | None = None,
+        sources: Sequence[bytes] | None = None,
     ) -> None:
+        """`sources` are the files that it was compiled from, or None for a stored artifact."""
         choices = get_args(PlanChoice)
         if plan not in choices:
             raise InvalidArgumentError(f"plan is one of {', '.join(choices)}, not {plan!r}")
         how = (choices.index(plan), strict)
+        self._seed = _checked_seed(seed)
+        messages: list[str] = []
+
+        def open_artifact(_cancelled: object = None) -> _native.Model:
+            try:
+                if isinstance(source, str | os.PathLike):
+                    return _native.load_file(context._native, os.fsencode(source), *how)
+                return _native.load_buffer(context._native, source, name, *how)
+            finally:
+                messages.extend(_native.take_warnings())
+
+        # Building a GPU's program and timing plans take long. A plain load is not worth a thread.
+        may_be_long = sources is not None or plan in ("gpu", "fastest")
         try:
-            if isinstance(source, str | os.PathLike):
-                self._native = _native.load_file(context._native, os.fsencode(source), *how)
-            else:
-                self._native = _native.load_buffer(context._native, source, name, *how)
+            self._native = interruptibly(open_artifact) if may_be_long else open_artifact()
         finally:
-            for message in _native.take_warnings():
+            for message in messages:
                 warnings.warn(message, PartitaWarning, stacklevel=3)
+        self._sources = list(sources or ())
         self._choice = (plan, strict)
         self._idle_workers: list[_native.Worker] = []
         self.context = context
@@ -112,6 +130,7 @@ class Model:
         output_place: Place = "cpu",
         on_step: Callable[[Step], object] | None = None,
         on_run: Callable[[int], object] | None = None,
+        seed: int | None = None,
     ) -> Worker:
         """Makes a worker.
 
@@ -123,6 +142,7 @@ class Model:
             output_place: with "gpu", outputs are Tensors that stay there.
             on_step: receives each kernel and copy.
             on_run: receives each run's nanoseconds.
+            seed: repeats the draws of random operators. By default, the model's.
         """
         # The callbacks leave `self` out, so that a model is freed as soon as it is dropped.
         context, ports = self.context, self.inputs
@@ -138,6 +158,7 @@ class Model:
             [keep_output] if isinstance(keep_output, str) else list(keep_output),
             list((state or {}).items()),
             is_gpu(output_place),
+            self._seed if seed is None else _checked_seed(seed),
             on_step and (lambda *fields: on_step(Step(*fields))),
             on_run,
             lambda value, index: _import_input(value, ports[index], context),
@@ -146,28 +167,20 @@ class Model:
         return Worker(native, context)
 
     def save(self, path: FilePath) -> None:
-        """Writes the artifact. A failure leaves any older file whole."""
-        target = Path(path).resolve()
-        if target.exists() and not target.is_file():
-            raise InvalidArgumentError(f"cannot write {path}: it is not a regular file")
-        temporary = target.with_name(f".partita-{secrets.token_hex(8)}.tmp")
-        try:
-            with temporary.open("xb") as file:
-                # There may be no older file, or no permissions on its file system.
-                with contextlib.suppress(OSError):
-                    shutil.copymode(target, temporary)
-                file.write(self._native.artifact().data)
-            temporary.replace(target)
-        except OSError as error:
-            raise OSError(error.errno, error.strerror, os.fspath(path)) from None
-        finally:
-            temporary.unlink(missing_ok=True)
+        """Writes the artifact, but never over a file that it was compiled from.
+
+        A failure leaves any older file whole.
+        """
+        self._native.save(os.fsencode(path), self._sources)
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
         # From protocol 5 on the bytes can go out of band, so that Ray's processes share them.
         artifact = self._native.artifact()
         data = pickle.PickleBuffer(artifact.data) if int(protocol) >= 5 else artifact.tobytes()
-        return _restore, (data, self._native.name(), tuple(self.context._settings), *self._choice)
+        self._native.check_file()
+        settings = tuple(self.context._settings)
+        fields = (data, self._native.name(), settings, *self._choice, self._seed)
+        return _restore, fields, {"_sources": self._sources}
 
     def __repr__(self) -> str:
         return f"<partita.Model {self._native.name()!r} on {','.join(self.plan.backends)}>"
@@ -181,9 +194,14 @@ def _import_input(value: object, port: Port, context: Context) -> _native.Tensor
 
 
 def _restore(
-    data: object, name: str, settings: tuple[Any, ...], plan: PlanChoice, strict: bool
+    data: object,
+    name: str,
+    settings: tuple[Any, ...],
+    plan: PlanChoice,
+    strict: bool,
+    seed: int | None = None,
 ) -> Model:
-    return Model(data, name, shared_context(Settings(*settings)), plan, strict)
+    return Model(data, name, shared_context(Settings(*settings)), plan, strict, seed)
 
 
 def load(
@@ -196,10 +214,11 @@ def load(
     opencl_device: str | None = None,
     cache_dir: FilePath | None = None,
     plugin: FilePath | Sequence[FilePath] = (),
+    seed: int | None = None,
 ) -> Model:
     """Loads an artifact from a path or from its bytes. The keywords mirror the run options.
 
     An artifact holds native code: trust it as you would a shared library.
     """
     context = choose_context(context, threads, opencl_device, cache_dir, plugin)
-    return Model(artifact, "artifact", context, plan, strict)
+    return Model(artifact, "artifact", context, plan, strict, seed)

@@ -50,6 +50,8 @@ class Model:
     def plan(self) -> tuple[int, str, str]: ...
     def report(self) -> str: ...
     def artifact(self) -> NDArray[np.uint8]: ...
+    def check_file(self) -> None: ...
+    def save(self, path: bytes, sources: Sequence[bytes], /) -> None: ...
 
 class Worker:
     def __init__(
@@ -60,6 +62,7 @@ class Worker:
         kept: Sequence[str],
         state: Sequence[tuple[str, str]],
         outputs_on_gpu: bool,
+        seed: int | None,
         on_step: Callable[..., object] | None,
         on_run: Callable[[int], object] | None,
         importer: Callable[[Any, int], Tensor],

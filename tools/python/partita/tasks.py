@@ -6,6 +6,7 @@ import math
 import os
 import tempfile
 import threading
+import time
 import weakref
 from collections.abc import Callable, Mapping
 from ctypes import POINTER, byref, c_char_p, c_double, c_int32, c_int64, c_size_t, c_void_p
@@ -18,27 +19,33 @@ from ._compiler import (
     _array_of,
     _Bytes,
     _c_string,
+    _cancelling,
     _check,
     _function,
+    _OnText,
     _Value,
     _value,
     _values,
     _words,
 )
-from ._context import FilePath
+from ._context import FilePath, choose_context
 from ._errors import (
     InvalidArgumentError,
     ResourceExhaustedError,
     UnavailableError,
     UnsupportedError,
 )
-from ._model import Model, load
+from ._model import Model
 from ._tensor import numpy_dtype
 
 __all__ = ["Augmented", "Augmenter", "Context", "Task"]
 
 NamedArrays = dict[str, NDArray[Any]]
 _Random = ctypes.CFUNCTYPE(c_double, c_void_p, c_double, c_double)
+
+
+# A step that takes less is not worth handing to a thread for the sake of Ctrl-C.
+_SHORT_STEP_SECONDS = 0.1
 
 
 class _Values(ctypes.Structure):
@@ -66,8 +73,13 @@ class _Handle:
         self._kind = kind
         self._lock = threading.Lock()
         self.pointer = c_void_p()
-        _check(_library(f"{kind}_create")(*arguments, byref(self.pointer)))
         weakref.finalize(self, _library(f"{kind}_free", None), self.pointer).atexit = False  # type: ignore[misc]
+        _cancelling(lambda: _check(_library(f"{kind}_create")(*arguments, byref(self.pointer))))
+
+    @property
+    def _as_parameter_(self) -> c_void_p:
+        """As an argument, the handle is kept alive by a call that outlasts a Ctrl-C."""
+        return self.pointer
 
     def __reduce__(self) -> str:
         raise TypeError("this cannot be copied or pickled; save a checkpoint instead")
@@ -104,9 +116,11 @@ class Task:
     def __init__(self, context: "Context", kind: str, options: dict[str, Any]) -> None:
         weights = options.pop("weights") if isinstance(options.get("weights"), Mapping) else {}
         self._context = context
+        # The examples' shapes, if the last step was short and the next needs no compile.
+        self._short_step: list[list[int]] | None = None
         self._handle = _Handle(
             "task",
-            context._handle.pointer,
+            context._handle,
             kind.encode(),
             *_options(options),
             *_values({name: np.asarray(array) for name, array in weights.items()}),
@@ -140,18 +154,32 @@ class Task:
     @property
     def report(self) -> dict[str, Any]:
         """The training step's placement and kernels, as `partita report --format json` has them."""
-        report: dict[str, Any] = json.loads(self._handle.bytes_from("report"))
+        report: dict[str, Any] = json.loads(_cancelling(lambda: self._handle.bytes_from("report")))
         return report
 
     def step(self, examples: Mapping[str, ArrayLike]) -> float:
         """Updates the weights once, and gives the loss as it was before that."""
         loss = c_double()
-        self._handle.call("step", *self._inputs(examples), byref(loss))
+        values, count = self._inputs(examples)
+        shapes = [value.shape[: value.rank] for value in values]
+        is_short, self._short_step = shapes == self._short_step, None
+
+        def update() -> None:
+            self._handle.call("step", values, count, byref(loss))
+
+        start = time.monotonic()
+        if is_short:
+            update()
+        else:
+            _cancelling(update)
+        if time.monotonic() - start < _SHORT_STEP_SECONDS:
+            self._short_step = shapes
         return loss.value
 
     def predict(self, inputs: Mapping[str, ArrayLike]) -> NamedArrays:
         """Runs with the current weights. State, if there is any, carries over to the next call."""
-        return self._handle.arrays_from("predict", *self._inputs(inputs))
+        values = self._inputs(inputs)
+        return _cancelling(lambda: self._handle.arrays_from("predict", *values))
 
     def reset_state(self) -> None:
         self._handle.call("reset_state")
@@ -168,11 +196,16 @@ class Task:
         self._handle.call("save_checkpoint", _c_string(path))
 
     def load_checkpoint(self, path: FilePath) -> None:
+        self._short_step = None
         self._handle.call("load_checkpoint", _c_string(path))
 
     def export(self) -> Model:
         """Compiles an ordinary model with the current weights. Its save() writes the artifact."""
-        return load(self._handle.bytes_from("export"), **self._context._machine)
+        artifact = _cancelling(lambda: self._handle.bytes_from("export"))
+        sources: list[bytes] = []
+        self._handle.call("files", _OnText(lambda _, path: sources.append(path)), None)
+        context = choose_context(None, **self._context._machine)
+        return Model(artifact, "artifact", context, "first", False, sources=sources)
 
 
 class Augmented(NamedTuple):
@@ -205,9 +238,7 @@ class Augmenter:
 
         self._failures = failures
         self._random = _Random(draw) if random else None
-        self._handle = _Handle(
-            "augmenter", context._handle.pointer, *_options(options), self._random, None
-        )
+        self._handle = _Handle("augmenter", context._handle, *_options(options), self._random, None)
 
     def __call__(self, image: ArrayLike, boxes: ArrayLike = ()) -> Augmented:
         """Each box is left, top, right and bottom, as shares of the image."""
@@ -239,7 +270,7 @@ class Context:
     def refusal(self, kind: str, **options: Any) -> str | None:
         """None if it can train such a task, as in "drawing-classifier", and else the reason."""
         try:
-            Task(self, kind, options)._handle.bytes_from("report")
+            _ = Task(self, kind, options).report
         except (UnsupportedError, UnavailableError, ResourceExhaustedError) as error:
             return str(error)
         return None

@@ -11,7 +11,7 @@ namespace {
 RandomStream streamOf(const Node& node, std::optional<uint64_t> seed) {
   constexpr uint64_t kUnseeded = uint64_t{1} << 62;
   return {seed.value_or(kUnseeded + node.scope().model().unseededStreams++),
-          node.scope().iterations()};
+          node.scope().iterations(), seed.has_value()};
 }
 
 RandomStream streamOf(const Node& node) {

@@ -96,8 +96,8 @@ Value setDiagonal(const Node& node) {
 RandomStream streamOf(const Node& node) {
   const auto& options = node.options<schema::RandomOptions>();
   const uint64_t seed = uint64_t(options.seed()) ^ std::rotl(uint64_t(options.second_seed()), 32);
-  return {seed != 0 ? seed : ~uint64_t(node.importer().currentNode()),
-          node.importer().iterations()};
+  return {seed != 0 ? seed : ~uint64_t(node.importer().currentNode()), node.importer().iterations(),
+          seed != 0};
 }
 
 Value uniform(const Node& node) {

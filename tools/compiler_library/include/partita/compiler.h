@@ -37,6 +37,10 @@ typedef struct PartitaCompileRequest {
   // By default, warnings go to standard error.
   void (*warn)(void* user, const char* message);
   void* warn_user;
+  // May be null. After a success it receives each file that was read or written, external weights
+  // and samples included. These are the `sources` of partita_model_save.
+  void (*on_file)(void* user, const char* path);
+  void* on_file_user;
 } PartitaCompileRequest;
 
 // Call release(user) when done, or hand all four to partita_model_load_memory.
@@ -53,6 +57,9 @@ PARTITA_EXPORT PartitaError* partita_compile(const PartitaCompileRequest* reques
 // options. What it finds is also a warning, or with --as-error an error.
 PARTITA_EXPORT PartitaError* partita_compare(const PartitaCompileRequest* request,
                                              PartitaBytes* json);
+// Until it is called again, the calling thread's compiles, comparisons and task calls end with
+// PARTITA_CANCELLED soon after any thread sets *flag to 1. Null ends that.
+PARTITA_EXPORT void partita_set_cancel_flag(const volatile uint8_t* flag);
 // The whole command line. It gives the exit status.
 PARTITA_EXPORT int partita_main(int argc, char** argv);
 

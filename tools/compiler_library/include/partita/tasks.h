@@ -62,7 +62,8 @@ PARTITA_EXPORT PartitaError* partita_task_reset_state(PartitaTaskModel* task);
 PARTITA_EXPORT PartitaError* partita_task_weights(const PartitaTaskModel* task,
                                                   PartitaValues* weights);
 // These write safetensors files, and a failure leaves any older file whole. A checkpoint also has
-// the optimizer's state and the learning rate.
+// the optimizer's state and the learning rate. Neither replaces the other, or a file that the task
+// was made from.
 PARTITA_EXPORT PartitaError* partita_task_save_weights(const PartitaTaskModel* task,
                                                        const char* path);
 PARTITA_EXPORT PartitaError* partita_task_save_checkpoint(const PartitaTaskModel* task,
@@ -71,6 +72,10 @@ PARTITA_EXPORT PartitaError* partita_task_load_checkpoint(PartitaTaskModel* task
 // An ordinary artifact, which needs only libpartita.so to run.
 PARTITA_EXPORT PartitaError* partita_task_export(const PartitaTaskModel* task,
                                                  PartitaBytes* artifact);
+// Calls `found` with each file that the task has read or written, for partita_model_save.
+PARTITA_EXPORT PartitaError* partita_task_files(const PartitaTaskModel* task,
+                                                void (*found)(void* user, const char* path),
+                                                void* user);
 
 // ---- Augmenter ----
 

@@ -90,9 +90,10 @@ class Task {
   void loadCheckpoint(const std::string& path) {
     check(partita_task_load_checkpoint(get(), path.c_str()));
   }
-  // The model's info().artifact can be saved to a file.
-  Model exportModel(const Context& context, const ModelOptions& loading = {}) const {
+  // The model's save() writes the artifact.
+  Model exportModel(const Context& context, ModelOptions loading = {}) const {
     const auto bytes = detail::resultOf<PartitaBytes>(partita_task_export, get());
+    check(partita_task_files(get(), detail::appendPath, &loading.sources));
     return {context,
             {static_cast<const std::byte*>(bytes.data), bytes.size},
             detail::Owner(bytes.user, bytes.release),
