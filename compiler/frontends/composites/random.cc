@@ -1,5 +1,7 @@
 #include "compiler/frontends/composites/random.h"
 
+#include <algorithm>
+#include <bit>
 #include <numbers>
 
 #include "compiler/ir/expressions.h"
@@ -55,12 +57,36 @@ Value randomNormal(Graph& graph, const Shape& shape, const RandomStream& stream)
          unary(Unary::kCos, 2 * std::numbers::pi * fraction(words, 9));
 }
 
-// The largest logit after Gumbel noise is a draw from their softmax.
+// Each class takes a stretch of whole numbers in proportion to its probability, and a draw finds
+// its stretch by binary search. In float32, the running sum would swallow the rarer classes.
 Value randomClasses(Value logits, const Dim& samples, const RandomStream& stream) {
-  const Value uniform =
-      randomUniform(logits.graph(), {logits.dim(0), samples, logits.dim(1)}, stream);
-  const Value noisy = unsqueeze(cast(logits, DType::kF32), {1}) - log(-log(uniform));
-  return squeeze(argReduce(Combiner::kMax, noisy, 2), {2});
+  // The stretch of the likeliest class. Any number of classes then sum to less than 2^63.
+  constexpr double kLongest = 0x1p32;
+  Graph& graph = logits.graph();
+  const Dim batch = logits.dim(0);
+  const Dim classes = logits.dim(1);
+  guard(graph, classes - 1, "there is no class to draw");
+  const Value x = cast(logits, DType::kF32);
+  const Value best = reduce(Combiner::kMax, x, {1});
+  const Value lengths = cast(exp(where(equal(x, best), 0, x - best)) * kLongest, DType::kI64);
+  const Value ends = reshape(scan(Combiner::kSum, lengths, 1), {batch * classes});
+  const Value first = iota(graph, DType::kI64, {batch, 1}, 0) * dimValue(graph, classes);
+  const Value last = first + dimValue(graph, classes - 1);
+  // The total times a fraction of 32 bits, half by half so that nothing overflows. A remainder
+  // would change every draw where two backends round one exp() differently.
+  const Value total = cast(gather(ends, last, 0), DType::kU64);
+  const Value share = shiftRight(randomWords(graph, {batch, samples}, stream), 32);
+  const Value lowHalf = binary(Binary::kAnd, total, word(graph, UINT32_MAX));
+  const Value draw =
+      cast(shiftRight(total, 32) * share + shiftRight(lowHalf * share, 32), DType::kI64);
+
+  Value position = broadcast(first, draw.shape());
+  const int64_t most = std::clamp<int64_t>(classes.bounds().max, 1, Symbol::kLargest);
+  for (int64_t step = std::bit_floor<uint64_t>(most - 1); step > 0; step /= 2) {
+    const Value next = minimum(position + dimValue(graph, step), last);
+    position = where(gather(ends, next - 1, 0) <= draw, next, position);
+  }
+  return position - first;
 }
 
 }  // namespace partita

@@ -87,3 +87,19 @@ def test_n_grams_are_counted_at_every_skip(apply, length):
     }
     found = apply("TfIdfVectorizer", x, np.float32, mode="TF", **attributes)
     np.testing.assert_array_equal(found, expected)
+
+
+def test_draws_from_many_classes_follow_each_rows_softmax(apply):
+    classes, draws = 200_001, 10_000
+    logits = np.full((3, classes), -np.inf, np.float32)
+    logits[0, [0, 77_777, -1]] = 80 + np.log([0.2, 0.3, 0.5])
+    # Each of these is too rare to change a float32 sum that holds the first.
+    logits[1] = np.log(5e-8)
+    logits[1, 0] = 0
+    logits[2] = -200
+    some, rare, even = apply("Multinomial", logits, np.int32, sample_size=draws, seed=1.0)
+    chosen, counts = np.unique(some, return_counts=True)
+    assert chosen.tolist() == [0, 77_777, classes - 1]
+    assert counts / draws == pytest.approx([0.2, 0.3, 0.5], abs=0.02)
+    assert (rare > 0).mean() == pytest.approx(0.01 / 1.01, abs=0.004)
+    assert np.histogram(even, 4, (0, classes))[0] / draws == pytest.approx([0.25] * 4, abs=0.02)
