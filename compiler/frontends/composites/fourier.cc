@@ -97,38 +97,36 @@ class ConvolutionTransform {
   Dim length() const { return lastRadix_ * inner_ * kRadix; }
 
   // Both take and give rows x length().
-  Complex forward(Complex x) const {
+  Complex forward(const Complex& x) const {
     const Complex butterfly = roots(x.real, kRadix, kRadix, kRadix, -1);
-    x = repeat(x, [&](Value stage, const Complex& before) {
-      const Complex mixed = multiplied(leadingDigitLast(before, kRadix), butterfly, matmul);
-      return flattened(mixed * twiddles(stage, x.real.element(), -1));
-    });
-    return flattened(byTable(leadingDigitLast(x, lastRadix_), lastRadix_, lastRadix_, -1));
+    const auto stage = [&](Value index, const Complex& before) {
+      const Complex digitLast = split(before, kRadix, otherDigits()).map(swapped);
+      const Complex mixed = multiplied(digitLast, butterfly, matmul);
+      return flattened(mixed * twiddles(index, x.real.element(), -1));
+    };
+    return lastStage(repeat(x, stage), -1);
   }
 
-  Complex inverse(Complex x) const {
-    const auto digitFirst = [&](const Complex& y) { return flattened(y.map(swapped)); };
-    x = digitFirst(byTable(inRowsOf(x, lastRadix_), lastRadix_, lastRadix_, 1));
+  Complex inverse(const Complex& x) const {
     const Complex butterfly = roots(x.real, kRadix, kRadix, kRadix, 1);
-    return repeat(x, [&](Value done, const Complex& before) {
-      const Value stage = dimValue(graph_, stages_ - 1) - done;
-      const Complex turned = inRowsOf(before, kRadix) * twiddles(stage, x.real.element(), 1);
-      return digitFirst(multiplied(turned, butterfly, matmul));
+    return repeat(lastStage(x, 1), [&](Value done, const Complex& before) {
+      const Value index = dimValue(graph_, stages_ - 1) - done;
+      const Complex untwiddled =
+          split(before, otherDigits(), kRadix) * twiddles(index, x.real.element(), 1);
+      return flattened(multiplied(untwiddled, butterfly, matmul).map(swapped));
     });
   }
 
  private:
-  Dim otherDigits(const Dim& radix) const {
-    return radix == kRadix ? lastRadix_ * inner_ : inner_ * kRadix;
+  Dim otherDigits() const { return lastRadix_ * inner_; }
+  static Complex split(const Complex& x, const Dim& outer, const Dim& inner) {
+    return x.map([&](Value part) { return reshape(part, {part.dim(0), outer, inner}); });
   }
-  Complex inRowsOf(const Complex& x, const Dim& radix) const {
-    return x.map(
-        [&](Value part) { return reshape(part, {part.dim(0), otherDigits(radix), radix}); });
-  }
-  Complex leadingDigitLast(const Complex& x, const Dim& radix) const {
-    return x.map([&](Value part) {
-      return swapped(reshape(part, {part.dim(0), radix, otherDigits(radix)}));
-    });
+  // It has no twiddles, and leaves its digit in front.
+  Complex lastStage(const Complex& x, double sign) const {
+    return flattened(multiplied(split(x, lastRadix_, inner_ * kRadix),
+                                roots(x.real, lastRadix_, lastRadix_, lastRadix_, sign),
+                                [](Value columns, Value table) { return matmul(table, columns); }));
   }
   Complex flattened(const Complex& x) const {
     return x.map([&](Value part) { return reshape(part, {part.dim(0), length()}); });
@@ -137,7 +135,7 @@ class ConvolutionTransform {
   // The low digits of a position are the frequencies of the earlier stages, and take no part.
   Complex twiddles(Value stage, DType element, double sign) const {
     const Value doneBits = cast(stage, DType::kI32) * kRadixBits;
-    const Value position = iota(graph_, DType::kI32, {otherDigits(kRadix), 1}, 0);
+    const Value position = iota(graph_, DType::kI32, {otherDigits(), 1}, 0);
     const Value time =
         binary(Binary::kShiftLeft, binary(Binary::kShiftRight, position, doneBits), doneBits);
     const Value steps = cast(time * iota(graph_, DType::kI32, {1, kRadix}, 1), element);

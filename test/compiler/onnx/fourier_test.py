@@ -62,12 +62,14 @@ def test_prime_lengths_and_lengths_with_a_large_prime_factor(compiled):
     assert_close(model(x)[2][..., 0], expected)
 
 
+@pytest.mark.parametrize("compiled", ["CpuRef", "CpuAcc"], indirect=True)
 def test_a_length_that_is_split_twice(compiled):
     model = compiled("(float[1, 9600, 1] x) => (float[] y) { y = DFT<onesided = 1>(x) }")
     x = reals(1, 9600, 1)
     assert_close(joined(model(x)[0]), np.fft.rfft(x[..., 0].astype(np.float64)))
 
 
+@pytest.mark.parametrize("compiled", ["CpuRef", "CpuAcc"], indirect=True)
 def test_a_sample_reaches_only_the_frames_that_hold_it(compiled):
     graph = "(float[1, n, 1] x, float[w] window) => (float[] y) { y = STFT(x, step, window) }"
     model = compiled(graph, step=np.int64(300))
