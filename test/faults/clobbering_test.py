@@ -18,7 +18,6 @@ TRAIN = "train drawing-classifier data --epochs=1 --batch-size=2 --cpu=native --
 @pytest.fixture(autouse=True)
 def project(source, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("OCL_ICD_VENDORS", str(tmp_path))
     model = onnx.load(source("g (float[n, 4] x) => (float[n, 4] y) { y = MatMul(x, w) }"))
     model.graph.initializer.append(onnx.numpy_helper.from_array(np.eye(4, dtype="f4"), "w"))
     onnx.save(model, "model.onnx", save_as_external_data=True, location="weights", size_threshold=0)
