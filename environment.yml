@@ -40,3 +40,5 @@ dependencies:
   # conda-forge's onnx is two releases behind.
   - pip:
       - onnx==1.24.0
+      - ml_dtypes==0.7.0
+      - protobuf==7.37.1

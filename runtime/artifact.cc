@@ -59,6 +59,7 @@ format::Header readHeader(std::span<const std::byte> bytes) {
 
 Artifact::Artifact(SharedBytes file) : file_(std::move(file)) {
   const format::Header header = readHeader(file_.bytes);
+  formatVersion_ = header.version;
   segments_ = file_.bytes.first(header.tableOffset).subspan(kPageBytes);
   checksumInFile_ = &reinterpret_cast<const format::Header*>(file_.bytes.data())->tableChecksum;
   const std::span table = outOfFile(file_.bytes.subspan(header.tableOffset, header.tableBytes));

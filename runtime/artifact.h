@@ -31,6 +31,7 @@ class Artifact {
   const format::Artifact& table() const { return *table_; }
   // It stands for the whole file, since the table holds all other checksums.
   uint64_t checksum() const { return checksum_; }
+  uint64_t formatVersion() const { return formatVersion_; }
   std::span<const std::byte> bytes() const { return file_.bytes; }
 
   // Throws once the file has been overwritten in place. Whatever was read from it before a call
@@ -70,6 +71,7 @@ class Artifact {
   std::span<const std::byte> segments_;
   const format::Artifact* table_ = nullptr;
   uint64_t checksum_ = 0;
+  uint64_t formatVersion_ = 0;
 };
 
 }  // namespace partita::runtime

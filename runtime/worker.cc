@@ -30,6 +30,12 @@ std::vector<size_t> keptOutputs(const Model& model, const PartitaWorkerOptions& 
   return outputs;
 }
 
+// Format 1 does not mark the operators that have a seed of their own, and those must repeat.
+std::optional<uint64_t> seedOf(const Model& model, const PartitaWorkerOptions& options) {
+  if (options.has_seed != 0) return options.seed;
+  return model.artifact().formatVersion() == 1 ? std::optional<uint64_t>(0) : std::nullopt;
+}
+
 }  // namespace
 
 Worker::Worker(std::shared_ptr<const Model> model, const PartitaWorkerOptions& options)
@@ -38,7 +44,7 @@ Worker::Worker(std::shared_ptr<const Model> model, const PartitaWorkerOptions& o
       executor_(*model_, team_, keptOutputs(*model_, options),
                 model_->context().placeOf(options.output_place),
                 {options.verbose != 0, options.on_step, options.on_run, options.reporter_user},
-                RunCounter(options.has_seed != 0 ? std::optional(options.seed) : std::nullopt)) {}
+                RunCounter(seedOf(*model_, options))) {}
 
 Worker::~Worker() {
   forgetBackgroundIfForked();

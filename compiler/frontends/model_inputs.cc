@@ -76,6 +76,8 @@ struct NamedDims {
   std::map<std::string, Dim> bySymbol;
   std::map<std::string, int64_t> fixed;    // by the declared name
   std::map<std::string, int> occurrences;  // likewise
+  // Likewise, so that inputs made up at typical sizes fit together.
+  std::map<std::string, int64_t> typicals;
 };
 
 // A dimension that one input fixes is fixed for the other inputs that name it too.
@@ -127,7 +129,8 @@ Shape shapeOf(const DeclaredInput& input, const ImportOptions& options, NamedDim
       continue;
     }
     const std::string name = dimName(input, shape.size());
-    const int64_t typical = guessTypical(name, shape.size(), input.shape->size());
+    const int64_t guess = guessTypical(name, shape.size(), input.shape->size());
+    const int64_t typical = named.typicals.try_emplace(name, guess).first->second;
     const int occurrence = named.occurrences[name]++;
     const std::string symbol = options.symbolFor ? options.symbolFor(name, occurrence) : name;
     const Dim size = named.fixed.contains(name) ? named.fixed.at(name)

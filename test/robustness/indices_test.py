@@ -231,3 +231,12 @@ def test_a_failed_run_leaves_the_state_as_it_was(backend):
     with pytest.raises(partita.InvalidArgumentError, match="index 8"):
         worker.wait()
     np.testing.assert_array_equal(np.asarray(worker.run({"i": np.array(2)})["next"]), X[1] + X[2])
+
+
+def test_a_range_needs_a_step(backend):
+    graph = """(int64 step) => (int64[] y) <int64 first = {0}, int64 end = {5}> {
+      y = Range(first, end, step) }"""
+    worker = worker_for(backend, graph)
+    with pytest.raises(partita.InvalidArgumentError, match="node 'y': .*zero"):
+        worker.run({"step": np.array(0)})
+    assert_equal(worker.run({"step": np.array(2)}), {"y": np.arange(0, 5, 2)})

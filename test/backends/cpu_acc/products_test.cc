@@ -36,6 +36,7 @@ TEST_CASE("convolutions are right by Winograd's method and with folded lanes") {
       {{1, 13, 19, 24}, {3, 3, 24, 40}},
       {{1, 11, 10, 100}, {3, 3, 100, 88}},  // transformed in passes, the last one short
       {{1, 12, 14, 32}, {5, 5, 32, 32}},
+      {{1, 12, 3, 24}, {3, 3, 24, 32}},  // narrower than a patch
       {{1, 70, 1, 64}, {5, 1, 64, 80}},
       {{2, 3, 12, 13, 32}, {1, 3, 3, 32, 32}},
       {{1, 9, 30, 8}, {3, 7, 8, 3}},

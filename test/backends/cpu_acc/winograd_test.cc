@@ -103,17 +103,35 @@ TEST_CASE("a filter does not see the channels under its zeros") {
   });
 }
 
+TEST_CASE("a large channel that a filter ignores does not hide an outlier") {
+  constexpr int64_t kOutlier = 9 * kSide + 9;
+  const Constant filters = changed(noise({3, 3, 32, 32}), [](int64_t i, double weight) {
+    return i / 32 % 32 == 0 && i % 32 == 0 ? 0 : weight;
+  });
+  const Constant image = changed(noise({1, kSide, kSide, 32}), [](int64_t i, double x) {
+    return i % 32 == 0 ? 1e6 : i == kOutlier * 32 + 1 ? -1e6 : x;
+  });
+  convolve(image, filters, false, [](auto actual, auto expected) {
+    double worst = 0;
+    for (size_t i = 0; i < actual.size(); i += 32)
+      worst = std::max(worst, std::abs(actual[i] - expected[i]) / (1 + std::abs(expected[i])));
+    CHECK(worst < 1e-4);
+  });
+}
+
 TEST_CASE("no bit of a causal convolution depends on the future") {
   constexpr int64_t kSteps = 96, kNow = 41, kChannels = 64;
+  // PyTorch pads both ends, and a slice then drops the last outputs.
+  const int64_t high = GENERATE(0, 4);
   const Constant first = noise({1, kSteps, kChannels});
   const Constant second =
       changed(first, [](int64_t i, double x) { return i / kChannels < kNow ? x : -x; });
   for (const std::string& level : runnableLevels()) {
     Compiled compiled(
-        [](Graph& graph) {
+        [&](Graph& graph) {
           const Value x = input(graph, {1, kSteps, kChannels});
           const Value filters = constant(graph, noise({5, kChannels, kChannels}));
-          output(conv(x, filters, {.low = {4}, .high = {0}}));
+          output(conv(x, filters, {.low = {4}, .high = {high}}));
         },
         generatedFor(level));
     const auto pastOf = [&](const Constant& signal) {

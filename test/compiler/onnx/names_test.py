@@ -90,3 +90,22 @@ def test_an_error_suggests_the_smallest_option(sizes, option, tmp_path):
     command = ["compile", tmp_path / "model.onnx", "-o", tmp_path / "model.partita"]
     assert f"give {option}(" in attempt(*command, "--backends", "CpuRef").stderr
     partita(*command, "--backends", "CpuRef", *option.replace("SIZES", "2x1x3").split())
+
+
+def test_made_up_inputs_fit_together(tmp_path):
+    graph = """(float[1, 3, h, w] image, float[1, h, w] mask) => (float[] y) {
+      y = Mul(image, mask) }"""
+    assert "median" in partita("bench", compiled(tmp_path, graph), "--seconds", "0.01")
+
+
+def test_a_mask_may_not_be_shorter_than_its_fused_embeddings(tmp_path):
+    graph = """(int32[b, s] ids, int32[b, s] mask) => (float[] y, int32[] lengths) {
+      y, lengths = com.microsoft.EmbedLayerNormalization(ids, , w, w, , row, row, mask) }"""
+    artifact = compiled(tmp_path, graph, w=W, row=W[0])
+    for name, length in (("ids", 4), ("mask", 3)):
+        np.save(tmp_path / f"{name}.npy", np.ones([1, length], "i4"))
+    result = attempt(
+        "run", artifact, "--input", tmp_path / "ids.npy", "--input", tmp_path / "mask.npy"
+    )
+    assert result.returncode == 1
+    assert "mask" in result.stderr

@@ -1,4 +1,4 @@
-"""ConvTranspose against its definition, with a NaN that must reach only where the kernel puts it."""
+"""ConvTranspose against its definition, with a NaN that must reach only its own outputs."""
 
 import itertools
 

@@ -29,25 +29,32 @@ bool looksLearned(const Constant& weights) {
   const auto channels = static_cast<size_t>(weights.shape().end()[-2]);
   const auto count = static_cast<size_t>(weights.shape().back());
   std::vector<Filter> filters(count);
-  std::vector<bool> isRead(channels);
+  std::vector<uint8_t> reads(channels * count);  // whether a filter has a weight on a channel
   const size_t rows = values.size() / count;
   for (size_t row = 0; row < rows; ++row) {
-    bool anyNonZero = false, anyTooLarge = false;
+    uint8_t* readsChannel = &reads[row % channels * count];
+    bool anyTooLarge = false;
     for (size_t i = 0; i < count; ++i) {
       const float weight = values[row * count + i];
       filters[i].lowest = std::min(filters[i].lowest, weight);
       filters[i].highest = std::max(filters[i].highest, weight);
       filters[i].nonZeros += weight != 0 ? 1 : 0;
-      anyNonZero |= weight != 0;
+      readsChannel[i] |= weight != 0 ? 1 : 0;
       anyTooLarge |= !(std::abs(weight) <= kLargestWeight);
     }
     if (anyTooLarge) return false;
-    if (anyNonZero) isRead[row % channels] = true;
   }
 
   // A filter or a channel of zeros alone gives exact zeros by either method.
+  const auto used = std::ranges::count_if(filters, [](const Filter& f) { return f.nonZeros > 0; });
   const size_t taps = rows / channels;
-  const double terms = static_cast<double>(taps) * std::ranges::count(isRead, true);
+  double terms = 0;
+  for (size_t channel = 0; channel < channels; ++channel) {
+    const auto readers = std::ranges::count(std::span(reads).subspan(channel * count, count), 1);
+    // Large values in a channel that a filter ignores would hide an outlier from the range's test.
+    if (readers != 0 && readers != used) return false;
+    if (readers != 0) terms += static_cast<double>(taps);
+  }
   for (size_t i = 0; i < count; ++i) {
     const auto [lowest, highest, nonZeros] = filters[i];
     if (nonZeros == 0) continue;

@@ -10,8 +10,8 @@ namespace partita::cpu_acc {
 
 // `weights` is kernel... x channels x filters. False if any filter has one sign (its sums of
 // positive terms must not turn negative), holds whole numbers or short binary fractions (its sums
-// are exact), or has many zeros (what lies under them must not reach the result). Trained filters
-// are none of these.
+// are exact), or has many zeros or a channel of them (what lies under them must not reach the
+// result). Trained filters are none of these.
 bool looksLearned(const Constant& weights);
 
 // The norm of each input channel's weights, which says how much that channel counts in the sums.

@@ -319,13 +319,13 @@ class WinogradKernel {
       return builder_.load(
           sums_, slot(number, row * plan_.axes[1].products() + across, sumStride_) + column);
     };
-    if (isStatic(outputs) && !hasLongEpilogue(kernel_.access.group())) {
+    const Shape all = inOutputs({1, 1});
+    if (outputs == all && !hasLongEpilogue(kernel_.access.group())) {
       return transform(&WinogradAxis::transformProducts, load,
                        [&](int row, int across, Expr value) {
                          write(patch, onProductAxes({row, across}), firstColumn + column, value);
                        });
     }
-    const Shape all = inOutputs({1, 1});
     const Memory results = builder_.array(product_.sumType(), product(all).value() * kLanes);
     const auto slotOf = [&](const Position& at) {
       return flatten(at, all) * kLanes + lane(lanesOf(column));

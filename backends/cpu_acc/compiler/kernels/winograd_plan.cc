@@ -104,8 +104,7 @@ bool appliesInFloats(const Product& product) {
            const bool reachesInput = provablyLess(axis.low, axis.kernel) &&
                                      provablyLessEqual(axis.size - axis.low, axis.input);
            // Not even a causal convolution's last bit may depend on what comes later.
-           const bool isCausal =
-               axis.kernel > 1 && axis.low == axis.kernel - 1 && axis.size == axis.input;
+           const bool isCausal = axis.kernel > 1 && axis.low == axis.kernel - 1;
            return reachesInput && !isCausal;
          });
 }

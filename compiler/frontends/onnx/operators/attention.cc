@@ -5,6 +5,7 @@
 
 #include "compiler/frontends/composites/indexing.h"
 #include "compiler/frontends/onnx/operators/table.h"
+#include "compiler/ir/namesakes.h"
 
 namespace partita::onnx {
 namespace {
@@ -26,7 +27,8 @@ Value ungrouped(Value x) { return reshape(x, {x.dim(0), x.dim(1) * x.dim(2), x.d
 Dim coveredKeys(const Node& node, const Dim& keys) {
   if (!node.has(3) || node.input(3).rank() == 0) return keys;
   const Value mask = node.input(3);
-  if (node.opset() < 24) {
+  // A mask whose width has the keys' name was meant to cover them.
+  if (node.opset() < 24 || areEqualByHints(mask.dim(-1), keys)) {
     requireColumns(mask, keys, "the mask");
     return keys;
   }
@@ -156,9 +158,7 @@ Value mergeHeads(Value x) {
 
 AttentionOperands AttentionOperands::withFirstKeys(const Dim& count) const {
   if (count == k.dim(2)) return *this;
-  const Dim difference = k.dim(2) - v.dim(2);
-  guard(q.graph(), min(difference, -difference), "there are {} keys, but {} values",
-        {k.dim(2), v.dim(2)});
+  guardEqual(q.graph(), k.dim(2), v.dim(2), "there are {} keys, but {} values");
   return {q, sliceAxis(k, 2, 0, count), sliceAxis(v, 2, 0, count), form};
 }
 
@@ -198,11 +198,14 @@ Value AttentionOperands::attend() const {
 
 // A width that is fixed at 1 is meant to broadcast. One that turns out to be 1 is a caller's
 // mistake.
+void guardEqual(Graph& graph, const Dim& a, const Dim& b, const std::string& message) {
+  guard(graph, min(a - b, b - a), message, {a, b});
+}
+
 void requireColumns(Value mask, const Dim& keys, std::string_view what) {
   if (mask.rank() == 0 || mask.dim(-1) == 1) return;
-  const Dim difference = mask.dim(-1) - keys;
-  guard(mask.graph(), min(difference, -difference),
-        fmt::format("{} covers {{}} keys, but there are {{}}", what), {mask.dim(-1), keys});
+  guardEqual(mask.graph(), mask.dim(-1), keys,
+             fmt::format("{} covers {{}} keys, but there are {{}}", what));
 }
 
 // Each place of the cache picks its own update, so that no scatter is needed.

@@ -1,5 +1,6 @@
 // The com.microsoft operators into which ONNX Runtime's optimizers fuse several nodes.
 #include "compiler/frontends/onnx/operators/activations.h"
+#include "compiler/frontends/onnx/operators/attention.h"
 #include "compiler/frontends/onnx/operators/convolution.h"
 #include "compiler/frontends/onnx/operators/linear_algebra.h"
 #include "compiler/frontends/onnx/operators/microsoft.h"
@@ -90,6 +91,13 @@ Values embedAndNormalize(const Node& node, const std::function<Value(int, Value)
                          Value positions, Value gamma, Value beta) {
   Graph& graph = node.graph();
   const Value ids = node.input(0, 2);
+  for (const auto& [index, what] : {std::pair{1, "the segments"}, {7, "the mask"}}) {
+    for (int axis = 0; node.has(index) && axis < 2; ++axis) {
+      guardEqual(graph, node.input(index, 2).dim(axis), ids.dim(axis),
+                 fmt::format("axis {} of {} has a size of {{}}, but that of the tokens has {{}}",
+                             axis, what));
+    }
+  }
   const bool arePositionsGiven = static_cast<bool>(positions);
   if (!arePositionsGiven) {
     guard(graph, node.input(3).dim(0) - ids.dim(1), "{} tokens are more than the {} positions",

@@ -57,8 +57,9 @@ Dim rangeLength(const Node& node, Value start, Value limit, Value delta) {
   // The standard names no precision, and ONNX Runtime divides in double. So a step of 0.01, which
   // as a float32 is a little less, needs 101 elements to get from 0 to 1.
   const auto wide = [](Value x) { return cast(x, DType::kF64); };
-  const Value steps = isReal ? ceil((wide(limit) - wide(start)) / wide(delta))
-                             : (limit - start + delta - unary(Unary::kSign, delta)) / delta;
+  const Value steps =
+      isReal ? ceil((wide(limit) - wide(start)) / wide(delta))
+             : (limit - start + delta - unary(Unary::kSign, delta)) / checkDivisor(delta);
   return node.scope().dimsOf(relu(cast(steps, DType::kI64)), {0, Symbol::kLargest}).front();
 }
 

@@ -52,7 +52,8 @@ Dim lengthOfRange(Value start, Value limit, Value step) {
   if (isFloat(start.element())) {
     return bindDim(cast(maximum(ceil((limit - start) / step), 0), DType::kI64));
   }
-  return bindDim(maximum((limit - start + step - unary(Unary::kSign, step)) / step, 0));
+  const Value span = limit - start + step - unary(Unary::kSign, step);
+  return bindDim(maximum(span / checkDivisor(step), 0));
 }
 
 Value range(const Node& node) {
