@@ -54,6 +54,12 @@ def test_what_surrounds_the_samples_changes_no_weight():
     assert f"classes: {CAFE}, walk\n" in said and "left out the title" in said
 
 
+def test_a_measurement_is_a_feature_under_any_name():
+    rows = [f"{row},{i % 3 + 0.5},{i % 2 / 4},{i / 50}" for i, row in enumerate(ROWS)]
+    said = on_table([f"{HEADER},contact_time,id,time", *rows])
+    assert "features: x, y, contact_time, id\nnot features: time\n" in said
+
+
 def test_features_are_not_mistaken_for_bookkeeping_and_doubtful_ones_are_named():
     names = "userAcceleration.x,uv_index,step_count,tmin,sensor_1,Uhr,Person Nummer"
     rows = [f"{row}{f',{i % 3}' * 5},{i},{i // 8}" for i, row in enumerate(ROWS)]

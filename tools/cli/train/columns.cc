@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <cctype>
+#include <cmath>
+#include <map>
 
 #include "compiler/partition/wording.h"
 #include "tools/cli/train/spelling.h"
@@ -26,6 +28,9 @@ constexpr std::string_view kNouns =
     "millis millisecond milliseconds micros microseconds nanos nanoseconds ms us μs ns";
 constexpr std::string_view kQualifiers =
     "id no nr num number count code key encoded stamp s min since start of local system rel abs";
+
+// A clock may fall where a recording starts.
+constexpr size_t kRisesPerFall = 4;
 
 bool isIn(std::string_view list, const std::string& word) {
   return std::ranges::count(split(list, ' '), word) > 0;
@@ -71,6 +76,25 @@ bool isBookkeeping(const std::string& name) {
          (std::ranges::any_of(words, isNoun) && std::ranges::all_of(words, isKnown));
 }
 
+// Whatever its name: no identifier has fractions, and no clock keeps falling within a recording.
+bool holdsMeasurements(const Csv& csv, size_t column, std::optional<size_t> session) {
+  std::map<std::string, double> lastBySession;
+  size_t rises = 0;
+  size_t falls = 0;
+  bool hasFractions = false;
+  for (const Csv::Row& row : csv.rows) {
+    const std::optional<double> number = csv.number(row, column);
+    if (!number) continue;
+    hasFractions |= *number != std::floor(*number);
+    double& last =
+        lastBySession.try_emplace(session ? row.cells[*session] : "", *number).first->second;
+    if (*number != last) ++(*number > last ? rises : falls);
+    last = *number;
+  }
+  return hasFractions && rises <= kRisesPerFall * falls && falls <= kRisesPerFall * rises &&
+         falls > 0;
+}
+
 // Whatever its name: it rises, and from where float32 no longer tells one second from the next.
 bool holdsUnixTime(const Csv& csv, size_t column) {
   constexpr double kYear2001 = 1e9;
@@ -83,8 +107,6 @@ bool holdsUnixTime(const Csv& csv, size_t column) {
     if (last && *number != *last) ++(*number > *last ? rises : falls);
     last = number;
   }
-  // It may fall where a recording starts.
-  constexpr size_t kRisesPerFall = 4;
   return rises > kRisesPerFall * falls;
 }
 
@@ -154,8 +176,8 @@ Features featuresOf(const Csv& csv, std::optional<size_t> label, std::optional<s
            csv.path, column + 1);
     }
     if (name.empty()) continue;
-    const bool isFeature =
-        !isBookkeeping(name) && holdsNumbers(csv, column) && !holdsUnixTime(csv, column);
+    const bool isFeature = (!isBookkeeping(name) || holdsMeasurements(csv, column, session)) &&
+                           holdsNumbers(csv, column) && !holdsUnixTime(csv, column);
     (isFeature ? features.names : features.leftOut).push_back(name);
   }
   if (features.names.empty()) {

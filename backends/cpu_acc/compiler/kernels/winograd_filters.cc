@@ -24,59 +24,53 @@ bool holdsShortNumbers(std::span<const float> weights, size_t stride, float larg
 
 }  // namespace
 
-bool looksLearned(const Constant& weights) {
+std::optional<ChannelNorms> normsIfLearned(const Constant& weights) {
   const std::vector<float> values = weights.toFloats();
   const auto channels = static_cast<size_t>(weights.shape().end()[-2]);
   const auto count = static_cast<size_t>(weights.shape().back());
   std::vector<Filter> filters(count);
+  std::vector<double> squares(channels);
   std::vector<uint8_t> reads(channels * count);  // whether a filter has a weight on a channel
   const size_t rows = values.size() / count;
   for (size_t row = 0; row < rows; ++row) {
+    const std::span line = std::span(values).subspan(row * count, count);
+    const double sum = std::transform_reduce(line.begin(), line.end(), 0.0, std::plus(),
+                                             [](double weight) { return weight * weight; });
+    if (!(std::sqrt(sum) <= kLargestWeight)) return std::nullopt;
+    squares[row % channels] += sum;
     uint8_t* readsChannel = &reads[row % channels * count];
-    bool anyTooLarge = false;
     for (size_t i = 0; i < count; ++i) {
-      const float weight = values[row * count + i];
-      filters[i].lowest = std::min(filters[i].lowest, weight);
-      filters[i].highest = std::max(filters[i].highest, weight);
-      filters[i].nonZeros += weight != 0 ? 1 : 0;
-      readsChannel[i] |= weight != 0 ? 1 : 0;
-      anyTooLarge |= !(std::abs(weight) <= kLargestWeight);
+      filters[i].lowest = std::min(filters[i].lowest, line[i]);
+      filters[i].highest = std::max(filters[i].highest, line[i]);
+      filters[i].nonZeros += line[i] != 0 ? 1 : 0;
+      readsChannel[i] |= line[i] != 0 ? 1 : 0;
     }
-    if (anyTooLarge) return false;
   }
 
   // A filter or a channel of zeros alone gives exact zeros by either method.
   const auto used = std::ranges::count_if(filters, [](const Filter& f) { return f.nonZeros > 0; });
-  const size_t taps = rows / channels;
-  double terms = 0;
+  ChannelNorms norms;
+  double read = 0, ignored = 0;
   for (size_t channel = 0; channel < channels; ++channel) {
     const auto readers = std::ranges::count(std::span(reads).subspan(channel * count, count), 1);
-    // Large values in a channel that a filter ignores would hide an outlier from the range's test.
-    if (readers != 0 && readers != used) return false;
-    if (readers != 0) terms += static_cast<double>(taps);
+    const bool isIgnored = readers != 0 && readers != used;
+    read += readers != 0 ? 1 : 0;
+    ignored += isIgnored ? 1 : 0;
+    norms.all.push_back(static_cast<float>(std::sqrt(squares[channel])));
+    norms.readByAll.push_back(isIgnored ? 0 : norms.all.back());
   }
+  if (ignored > kMostZeros * read) return std::nullopt;
+  if (ignored == 0) norms.readByAll.clear();
+
+  const size_t taps = rows / channels;
+  const double fewestNonZeros = (1 - kMostZeros) * read * static_cast<double>(taps);
   for (size_t i = 0; i < count; ++i) {
     const auto [lowest, highest, nonZeros] = filters[i];
     if (nonZeros == 0) continue;
-    if (lowest == 0 || highest == 0 || nonZeros < (1 - kMostZeros) * terms ||
+    if (lowest == 0 || highest == 0 || nonZeros < fewestNonZeros ||
         holdsShortNumbers(std::span(values).subspan(i), count, std::max(-lowest, highest)))
-      return false;
+      return std::nullopt;
   }
-  return true;
-}
-
-std::vector<float> channelNorms(const Constant& weights) {
-  const std::vector<float> values = weights.toFloats();
-  const auto count = static_cast<size_t>(weights.shape().back());
-  std::vector<double> squares(weights.shape().end()[-2]);
-  for (size_t row = 0; row < values.size() / count; ++row) {
-    const auto first = values.begin() + static_cast<int64_t>(row * count);
-    squares[row % squares.size()] +=
-        std::transform_reduce(first, first + static_cast<int64_t>(count), 0.0, std::plus(),
-                              [](double weight) { return weight * weight; });
-  }
-  std::vector<float> norms;
-  for (const double sum : squares) norms.push_back(static_cast<float>(std::sqrt(sum)));
   return norms;
 }
 

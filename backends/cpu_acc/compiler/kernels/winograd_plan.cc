@@ -1,6 +1,5 @@
 #include "backends/cpu_acc/compiler/kernels/product_plan.h"
 #include "backends/cpu_acc/compiler/kernels/winograd.h"
-#include "backends/cpu_acc/compiler/kernels/winograd_filters.h"
 
 namespace partita::cpu_acc {
 namespace {
@@ -141,10 +140,13 @@ std::optional<WinogradPlan> planWinograd(const Product& product, const Machine& 
     }
   }
   if (!best || best->cycles * kLeastGain > planProduct(product, leader).cycles) return std::nullopt;
+  WinogradPlan plan = planWith(product, machine, best->axes);
+  if (product.quantized || !product.weights) return plan;
   // Last, since it reads all the weights.
-  if (!product.quantized && product.weights && !looksLearned(*product.weights.asConstant()))
-    return std::nullopt;
-  return planWith(product, machine, best->axes);
+  std::optional<ChannelNorms> norms = normsIfLearned(*product.weights.asConstant());
+  if (!norms) return std::nullopt;
+  plan.norms = std::move(*norms);
+  return plan;
 }
 
 }  // namespace partita::cpu_acc

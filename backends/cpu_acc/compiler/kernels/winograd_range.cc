@@ -2,7 +2,6 @@
 // and then NaN above all numbers, and their difference is the logarithm of a ratio.
 #include "backends/cpu_acc/compiler/kernels/winograd_range.h"
 
-#include "backends/cpu_acc/compiler/kernels/winograd_filters.h"
 #include "compiler/codegen/elementwise.h"
 
 namespace partita::cpu_acc {
@@ -24,15 +23,6 @@ int64_t spanOf(const WinogradAxis& axis, int64_t patches) {
   return patches * axis.outputs() + axis.kernel() - 1;
 }
 
-KernelArguments::Weight channelWeights(const Constant& weights) {
-  const auto fill = [weights](std::span<std::byte> bytes) {
-    std::vector<float> norms = channelNorms(weights);
-    for (float& norm : norms) norm = std::max(norm, kLeastChannelWeight);
-    std::memcpy(bytes.data(), norms.data(), bytes.size());
-  };
-  return {"cpu_acc channel norms " + weights.identity(), {weights.shape().end()[-2] * 4, fill}};
-}
-
 }  // namespace
 
 PatchRanges::PatchRanges(Kernel& kernel, const Product& product, const WinogradPlan& plan,
@@ -42,14 +32,27 @@ PatchRanges::PatchRanges(Kernel& kernel, const Product& product, const WinogradP
       plan_(plan),
       left_(left),
       lineStride_(spanOf(plan.axes[1], plan.block[1])),
-      magnitudes_(builder_.scratch(DType::kI32, spanOf(plan.axes[0], plan.block[0]) * lineStride_)),
       passed_(builder_.scratch(DType::kI32, plan.block[0] * plan.block[1])) {
-  if (!product.weights) return;
-  auto [key, blob] = channelWeights(*product.weights.asConstant());
-  channelWeights_ = builder_.buffer(builder_.arguments().weight(key, std::move(blob)), DType::kF32);
+  std::vector<float> all = plan.norms.all;
+  for (float& norm : all) norm = std::max(norm, kLeastChannelWeight);
+  addMagnitudes("all", std::move(all));
+  if (!plan.norms.readByAll.empty()) addMagnitudes("read by all", plan.norms.readByAll);
 }
 
-Expr PatchRanges::magnitudeOf(const Position& pixel) {
+void PatchRanges::addMagnitudes(std::string_view name, std::vector<float> weights) {
+  Magnitudes& added = magnitudes_.emplace_back(
+      builder_.scratch(DType::kI32, spanOf(plan_.axes[0], plan_.block[0]) * lineStride_));
+  if (weights.empty()) return;
+  const int64_t size = std::ssize(weights) * bytesOf(DType::kF32);
+  const auto fill = [weights = std::move(weights)](std::span<std::byte> bytes) {
+    std::memcpy(bytes.data(), weights.data(), bytes.size());
+  };
+  const std::string key =
+      fmt::format("cpu_acc channel norms, {} {}", name, product_.weights.asConstant()->identity());
+  added.weights = builder_.buffer(builder_.arguments().weight(key, {size, fill}), DType::kF32);
+}
+
+Expr PatchRanges::magnitudeOf(const Position& pixel, const std::optional<Memory>& weights) {
   const int lanes = product_.channels.value() < kLanes ? kLanes / 2 : kLanes;
   const Variable largest = builder_.variable(splat(builder_.integer(DType::kI32, 0), lanes));
   const Dim& channels = product_.channels;
@@ -59,7 +62,7 @@ Expr PatchRanges::magnitudeOf(const Position& pixel) {
                           ? piece * lanes
                           : named(builder_, min(piece * lanes, channels - lanes));
     Expr values = left_.at(pixel, Position(pixel.size()), first + lane(lanes));
-    if (channelWeights_) values = values * builder_.load(*channelWeights_, first + lane(lanes));
+    if (weights) values = values * builder_.load(*weights, first + lane(lanes));
     largest.set(greater(largest.get(), bitcast(values, DType::kI32) & INT32_MAX));
   });
   return combineLanes(Combiner::kMax, largest.get());
@@ -78,13 +81,16 @@ void PatchRanges::measurePixels(const RowBlock& block, const Shape& patches) {
   }
   // A store of whole vectors may run into the spare bytes.
   builder_.loop(ceilDiv(spans[0] * lineStride_, kLanes), [&](const Dim& piece) {
-    builder_.store(magnitudes_, piece * kLanes + lane(kLanes),
-                   splat(builder_.integer(DType::kI32, kPadding), kLanes));
+    for (const Magnitudes& each : magnitudes_) {
+      builder_.store(each.pixels, piece * kLanes + lane(kLanes),
+                     splat(builder_.integer(DType::kI32, kPadding), kLanes));
+    }
   });
   builder_.loop(begins[0], ends[0], [&](const Dim& y) {
     builder_.loop(begins[1], ends[1], [&](const Dim& x) {
-      builder_.store(magnitudes_, y * lineStride_ + x,
-                     magnitudeOf(missing == 1 ? Position{x} : Position{y, x}));
+      const Position pixel = missing == 1 ? Position{x} : Position{y, x};
+      for (const Magnitudes& each : magnitudes_)
+        builder_.store(each.pixels, y * lineStride_ + x, magnitudeOf(pixel, each.weights));
     });
   });
 }
@@ -97,9 +103,11 @@ Expr PatchRanges::test(const RowBlock& block, const Shape& patches) {
         patch[0] * plan_.axes[0].outputs() * lineStride_ + patch[1] * plan_.axes[1].outputs();
     Expr highest, lowest;
     for (int row = 0; row < plan_.axes[0].products(); ++row) {
-      const Expr line = builder_.load(magnitudes_, corner + row * lineStride_ + lane(kRowLanes));
-      highest = highest ? greater(highest, line) : line;
-      lowest = lowest ? lesser(lowest, bitcast(line, DType::kU32)) : bitcast(line, DType::kU32);
+      const Dim line = corner + row * lineStride_ + lane(kRowLanes);
+      const Expr high = builder_.load(magnitudes_.front().pixels, line);
+      const Expr low = bitcast(builder_.load(magnitudes_.back().pixels, line), DType::kU32);
+      highest = highest ? greater(highest, high) : high;
+      lowest = lowest ? lesser(lowest, low) : low;
     }
     // The lanes past the patch repeat its last pixel.
     Ints order(kRowLanes);
