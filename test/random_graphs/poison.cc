@@ -103,9 +103,15 @@ std::string leakOfPoison(const Generated& generated, Compiled& reference, Compil
     if (auto poison = poisonFor(inputs, graph)) poisons.push_back(std::move(*poison));
   }
   // A region of zeros is in every run, and any other poison gives way to `other`.
-  const auto with = [&](std::optional<double> other, std::optional<double> aroundZeros = {}) {
+  const auto with = [&](std::optional<double> other) {
     return filled(inputs, poisons, [&](const Poison& poison) {
-      return poison.value == 0 ? Filling{0, aroundZeros} : Filling{other};
+      return poison.value == 0 ? Filling{0} : Filling{other};
+    });
+  };
+  // All of a poisoned input but its region of zeros.
+  const auto amid = [&](double rest) {
+    return filled(inputs, poisons, [&](const Poison& poison) {
+      return Filling{poison.value == 0 ? 0 : rest, rest};
     });
   };
   const Tensors poisoned =
@@ -115,10 +121,10 @@ std::string leakOfPoison(const Generated& generated, Compiled& reference, Compil
   // Several values, since a comparison or a cast may take one of them for the clean one.
   const std::array probes{reference.run(poisoned), reference.run(with(NAN)),
                           reference.run(with(INFINITY)), reference.run(with(-INFINITY))};
-  // A zero is exact if it reads nothing around the region, and constants that cancel only in the
-  // reference's order do not spoil it even when the whole input is zero.
-  const Tensors amidNaNs = reference.run(with({}, NAN));
-  const Tensors amidZeros = actual.run(with({}, 0));
+  // Terms that cancel in the reference's order need not in another. So a zero is exact only if it
+  // reads none of the input's other elements, and stays zero when the whole input is.
+  const Tensors amidNaNs = reference.run(amid(NAN));
+  const Tensors amidZeros = actual.run(amid(0));
 
   for (size_t i = 0; i < wanted.size(); ++i) {
     Tensors probed;
