@@ -196,12 +196,12 @@ Value AttentionOperands::attend() const {
   return ungrouped(attention(grouped(q, k.dim(1)), unsqueeze(k, {2}), unsqueeze(v, {2}), split));
 }
 
-// A width that is fixed at 1 is meant to broadcast. One that turns out to be 1 is a caller's
-// mistake.
 void guardEqual(Graph& graph, const Dim& a, const Dim& b, const std::string& message) {
   guard(graph, min(a - b, b - a), message, {a, b});
 }
 
+// A width that is fixed at 1 is meant to broadcast. One that turns out to be 1 is a caller's
+// mistake.
 void requireColumns(Value mask, const Dim& keys, std::string_view what) {
   if (mask.rank() == 0 || mask.dim(-1) == 1) return;
   guardEqual(mask.graph(), mask.dim(-1), keys,
